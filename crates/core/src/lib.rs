@@ -1,0 +1,12 @@
+//! What every Karush solver shares: batched inputs, the result type, statuses, errors and threads.
+
+pub mod batch;
+mod error;
+pub mod interrupt;
+mod solution;
+mod status;
+pub mod threads;
+
+pub use error::{Error, Result};
+pub use solution::{Dual, Solution};
+pub use status::{Failure, OnFailure, Status};

@@ -1,0 +1,68 @@
+//! The result of a batch of constrained problems.
+
+use ndarray::ArrayD;
+
+use crate::{Failure, OnFailure, Result, Status};
+
+/// One `T` for each kind of constraint.
+///
+/// Multipliers follow the Lagrangian
+/// `f(x) + eq'(Ax - b) + ineq'(Gx - h) + lb'(lb - x) + ub'(x - ub)`, so all but `eq` are non-negative.
+#[derive(Clone, Debug, Default)]
+pub struct Dual<T = ArrayD<f64>> {
+    /// For the equalities.
+    pub eq: T,
+    /// For the inequalities.
+    pub ineq: T,
+    /// For the lower bounds.
+    pub lb: T,
+    /// For the upper bounds.
+    pub ub: T,
+}
+
+/// Solutions and statuses. Every array leads with the batch's axes.
+#[derive(Clone, Debug)]
+pub struct Solution {
+    /// The minimizers.
+    pub x: ArrayD<f64>,
+    /// The objective at `x`.
+    pub value: ArrayD<f64>,
+    /// The multipliers.
+    pub dual: Dual,
+    /// How each instance ended.
+    pub status: ArrayD<Status>,
+    /// The largest relative error in the optimality conditions.
+    pub residual: ArrayD<f64>,
+    /// The steps that the method took.
+    pub iterations: ArrayD<u32>,
+    /// The name of the method that ran.
+    pub method: &'static str,
+}
+
+impl Solution {
+    /// Whether every instance was solved.
+    pub fn ok(&self) -> bool {
+        self.status.iter().all(|status| *status == Status::Solved)
+    }
+
+    /// Applies `on_failure` to the instances that were not solved. Every solver ends with this.
+    pub fn settle(mut self, on_failure: OnFailure) -> Result<Self> {
+        if self.ok() {
+            return Ok(self);
+        }
+        let filler = match on_failure {
+            OnFailure::Raise => return Err(Failure { status: self.status }.into()),
+            OnFailure::Nan => f64::NAN,
+            OnFailure::Zero => 0.0,
+        };
+        let Dual { eq, ineq, lb, ub } = &mut self.dual;
+        for output in [&mut self.x, &mut self.value, eq, ineq, lb, ub] {
+            let width = output.len() / self.status.len();
+            let entries = output.as_slice_mut().expect("outputs are contiguous");
+            for (instance, _) in self.status.iter().enumerate().filter(|(_, s)| **s != Status::Solved) {
+                entries[instance * width..][..width].fill(filler);
+            }
+        }
+        Ok(self)
+    }
+}

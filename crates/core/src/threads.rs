@@ -1,0 +1,157 @@
+//! Threads over a batch.
+//!
+//! The calling thread works too, helped by a pool that Karush owns. A forked child has none of its
+//! parent's threads, so the pool is rebuilt when the process id changes.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Error, Result, interrupt, require};
+
+/// The most threads that may be asked for.
+const MAX_THREADS: usize = 4096;
+/// A piece of work should take about this long: far above the cost of handing it out.
+const PIECE: Duration = Duration::from_micros(25);
+/// How long a caller that has finished polls for its helpers before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
+
+/// Zero until it is first set or read.
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
+
+struct Pool {
+    process: u32,
+    helpers: ThreadPool,
+}
+
+/// Bounds the threads that a call uses, the caller's own included.
+pub fn set_num_threads(threads: usize) -> Result<()> {
+    require!((1..=MAX_THREADS).contains(&threads), "threads must be from 1 to {MAX_THREADS}, not {threads}");
+    THREADS.store(threads, Ordering::Relaxed);
+    Ok(())
+}
+
+/// The bound on threads: the last one set, else `OMP_NUM_THREADS`, else the number of cores.
+pub fn num_threads() -> usize {
+    if THREADS.load(Ordering::Relaxed) == 0 {
+        // OpenMP allows a list, with one entry per level of nesting.
+        let variable = std::env::var("OMP_NUM_THREADS").unwrap_or_default();
+        let asked = variable.split(',').next().and_then(|first| first.trim().parse().ok());
+        let threads = asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        THREADS.store(threads.min(MAX_THREADS), Ordering::Relaxed);
+    }
+    THREADS.load(Ordering::Relaxed)
+}
+
+/// How many instances make a good piece for [`for_each`], given a rough cost of one in nanoseconds.
+/// It does not depend on the number of threads.
+pub fn piece_len(nanoseconds: usize) -> usize {
+    (PIECE.as_nanos() as usize).div_ceil(nanoseconds.max(1))
+}
+
+/// Runs `work` on every piece, with one workspace per thread. Stops at the first error or interrupt.
+///
+/// Pieces go to whichever thread is free, so results repeat as long as each depends on its piece alone.
+pub fn for_each<Pieces, Workspace>(
+    pieces: Pieces,
+    workspace: impl Fn() -> Workspace + Sync,
+    work: impl Fn(&mut Workspace, Pieces::Item) -> Result<()> + Sync,
+) -> Result<()>
+where
+    Pieces: ExactSizeIterator + Send,
+{
+    let nested = rayon::current_thread_index().is_some();
+    let helpers = if nested { 0 } else { num_threads().min(pieces.len()).saturating_sub(1) };
+    let queue = Mutex::new(Ok(pieces));
+    let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let drain = || {
+        let mut space = None;
+        while let Some(piece) = { || lock().as_mut().ok()?.next() }() {
+            let space = space.get_or_insert_with(&workspace);
+            if let Err(error) = interrupt::check().and_then(|()| work(space, piece)) {
+                *lock() = Err(error);
+            }
+        }
+    };
+    match (helpers > 0).then(pool).flatten() {
+        Some(pool) => run_with_helpers(&pool.helpers, helpers, &drain),
+        None => drain(),
+    }
+    queue.into_inner().unwrap_or_else(PoisonError::into_inner).map(drop)?;
+    interrupt::check()
+}
+
+/// Runs `job` here and on `count` threads of the pool, and keeps polling for an interrupt until all end.
+fn run_with_helpers(pool: &ThreadPool, count: usize, job: &(dyn Fn() + Sync)) {
+    pool.in_place_scope(|scope| {
+        let (running, all_done) = mpsc::channel::<()>();
+        for running in std::iter::repeat_n(running, count) {
+            let watch = interrupt::follower();
+            scope.spawn(move |_| {
+                interrupt::watching(watch, job);
+                drop(running);
+            });
+        }
+        job();
+        let finished = Instant::now();
+        while finished.elapsed() < SPIN && all_done.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            std::thread::yield_now();
+        }
+        while all_done.recv_timeout(interrupt::PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
+            // This raises the flag that the helpers watch; they report the error.
+            let _: std::result::Result<(), Error> = interrupt::check();
+        }
+    });
+}
+
+/// The pool for this process and thread bound, or none if the system refuses new threads.
+fn pool() -> Option<Arc<Pool>> {
+    let (process, size) = (std::process::id(), num_threads().saturating_sub(1).max(1));
+    match POOL.load_full() {
+        // Dropping a parent's pool would signal threads that do not exist here.
+        Some(pool) if pool.process != process => std::mem::forget(pool),
+        Some(pool) if pool.helpers.current_num_threads() == size => return Some(pool),
+        _ => {}
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(size).thread_name(|i| format!("karush-{i}"));
+    let pool = Arc::new(Pool { process, helpers: builder.build().ok()? });
+    POOL.store(Some(pool.clone()));
+    Some(pool)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_piece_is_visited_once() {
+        let mut squares = vec![0; 1000];
+        let square = |(): &mut (), (i, out): (usize, &mut usize)| {
+            *out += i * i;
+            Ok(())
+        };
+        for_each(squares.iter_mut().enumerate(), || (), square).unwrap();
+        assert!(squares.iter().enumerate().all(|(i, square)| *square == i * i));
+    }
+
+    #[test]
+    fn an_error_in_one_piece_is_returned() {
+        let work = |(): &mut (), i| if i == 70 { Err(Error::Input("seventy".into())) } else { Ok(()) };
+        assert_eq!(for_each(0..100, || (), work).unwrap_err().to_string(), "seventy");
+    }
+
+    #[test]
+    fn an_interrupt_reaches_every_thread() {
+        let endless = |(): &mut (), _| loop {
+            interrupt::check()?;
+        };
+        let result = interrupt::with_hook(|| true, || for_each(0..4, || (), endless));
+        assert!(matches!(result, Err(Error::Interrupted)));
+        assert!(interrupt::check().is_ok());
+    }
+}

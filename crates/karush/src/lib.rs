@@ -1,0 +1,5 @@
+//! Optimization inside machine learning: differentiate through a solver, or learn one.
+
+pub use karush_core::threads::{num_threads, set_num_threads};
+pub use karush_core::{Dual, Error, Failure, OnFailure, Result, Solution, Status, interrupt};
+pub use ndarray;

@@ -1,0 +1,27 @@
+//! Python bindings. They convert arrays and errors, and decide nothing.
+
+mod call;
+mod convert;
+
+use pyo3::prelude::*;
+
+/// Bounds the threads that a call uses, the caller's own included.
+#[pyfunction]
+fn set_num_threads(py: Python<'_>, threads: i64) -> PyResult<()> {
+    let threads = convert::count("threads", threads)?;
+    call::released(py, || karush::set_num_threads(threads))
+}
+
+/// The bound on threads: the last one set, else `OMP_NUM_THREADS`, else the number of cores.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    karush::num_threads()
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    Ok(())
+}
