@@ -1,6 +1,7 @@
 //! What every Karush solver shares: batched inputs, the result type, statuses, errors and threads.
 
 pub mod batch;
+pub mod dense;
 mod error;
 pub mod interrupt;
 mod solution;

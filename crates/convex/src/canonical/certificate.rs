@@ -1,0 +1,281 @@
+//! The checks behind every status, made on the caller's own data.
+//!
+//! Each equation's error is divided by the sum of the absolute values of its terms. That is the relative
+//! change in the data that would make the equation exact (Oettli and Prager), and no rescaling of the cost,
+//! a row or a variable alters it. An equation whose terms are all rounding noise would never pass, so each
+//! variable counts as at least a small share of the largest, in balanced units (Arioli, Demmel and Duff).
+
+use karush_core::dense::{BLOCK, Vector, dot, vectorized};
+
+use super::{Answer, Contact, Instance, Scaling};
+
+/// The share of the largest variable, or term of the gradient, that every other counts as.
+const FLOOR: f64 = 1e-4;
+/// A constraint within this relative distance of a limit touches it.
+const TOUCHING: f64 = 1e-11;
+/// A certificate's margin must exceed its own error by this factor.
+const CLEARANCE: f64 = 1e4;
+
+/// Evaluates the optimality conditions, and keeps the terms for a method that wants to refine.
+#[derive(Clone, Debug, Default)]
+pub struct Certifier {
+    /// `(x, Cx)`.
+    pub values: Vector,
+    /// `(|x|, |C| |x|)`.
+    pub value_sizes: Vector,
+    /// `Qx + q + y_bounds + C'y_rows`.
+    pub gradient: Vector,
+    gradient_sizes: Vector,
+    /// `|Q| |x| + |q|`.
+    cost_sizes: Vector,
+    /// `1/2 x'Qx + q'x`.
+    cost: f64,
+}
+
+impl Certifier {
+    /// The largest relative error in feasibility, stationarity and complementarity; infinite on NaN.
+    ///
+    /// An error at most `enough` is returned without the floors, which only lower it and need the scaling.
+    pub fn residual(&mut self, instance: &Instance<'_>, x: &[f64], y: &[f64], enough: f64) -> f64 {
+        let strict = self.strict_residual(instance, x, y);
+        if strict <= enough || !strict.is_finite() { strict } else { self.floored_residual(instance, y) }
+    }
+
+    /// [`Certifier::residual`] without the floors.
+    pub fn strict_residual(&mut self, instance: &Instance<'_>, x: &[f64], y: &[f64]) -> f64 {
+        self.evaluate(instance, x, y);
+        self.errors(instance, y)
+    }
+
+    /// Adds the floors to the last evaluation, and measures it again.
+    pub fn floored_residual(&mut self, instance: &Instance<'_>, y: &[f64]) -> f64 {
+        let scaling = instance.scaling();
+        let floor = self.floor_values(scaling);
+        for sizes in [&mut self.cost_sizes, &mut self.gradient_sizes] {
+            sizes.iter_mut().zip(scaling.unit_gradient.iter()).for_each(|(size, unit)| *size += floor * unit);
+        }
+        self.floor_gradient(scaling);
+        self.errors(instance, y)
+    }
+
+    /// Sets the values and the gradient to those at the origin, with no multipliers.
+    pub fn evaluate_origin(&mut self, instance: &Instance<'_>) {
+        self.clear(instance);
+        self.gradient.copy_from_slice(&instance.vectors.q);
+    }
+
+    /// Fills in what follows from `answer`'s point, which must be the one last evaluated.
+    /// A constraint is in contact if it has a multiplier or touches a limit.
+    pub fn describe(&self, instance: &Instance<'_>, answer: &mut Answer) {
+        let vectors = instance.vectors;
+        answer.values.assign(&self.values);
+        answer.objective = self.cost;
+        answer.contact.clear();
+        answer.contact.resize(instance.sizes.constraints(), Contact::Free);
+        for j in instance.sizes.limited() {
+            let (value, y, near) = (self.values[j], answer.y[j], TOUCHING * self.value_sizes[j]);
+            let excess = value - vectors.upper[j];
+            let at_upper = (y > 0.0) | ((y == 0.0) & (excess >= -near));
+            let at_lower = (y < 0.0) | (value - vectors.lower[j] <= near);
+            answer.contact[j] = if y >= vectors.penalty[j] && excess > near {
+                answer.objective += y * excess;
+                Contact::Beyond
+            } else {
+                [Contact::Free, Contact::Lower, Contact::Upper, Contact::Upper]
+                    [2 * at_upper as usize + at_lower as usize]
+            };
+        }
+        answer.contact[instance.sizes.equality_rows()].fill(Contact::Upper);
+    }
+
+    /// Whether `y` proves the constraints infeasible (Farkas): `y_bounds + C'y_rows = 0`, and yet
+    /// `sum_j y_j limit_j < 0` for the hard limit that the sign of `y_j` picks.
+    pub fn proves_infeasible(&mut self, instance: &Instance<'_>, y: &[f64], tol: f64) -> bool {
+        self.clear(instance);
+        self.add_multipliers(instance, y);
+        self.floor_gradient(instance.scaling());
+        let (vectors, mut support, mut size) = (instance.vectors, 0.0, 0.0);
+        for (j, &y) in y.iter().enumerate().filter(|(_, y)| **y != 0.0) {
+            let upper = if vectors.penalty[j].is_finite() { f64::INFINITY } else { vectors.upper[j] };
+            let term = y * if y > 0.0 { upper } else { vectors.lower[j] };
+            (support, size) = (support + term, size + term.abs());
+        }
+        is_clear(largest_ratio(&self.gradient, &self.gradient_sizes), -support / size, tol)
+    }
+
+    /// Whether the objective falls without limit along `ray` from any feasible point: `Q ray = 0`, the
+    /// slope is negative, and no hard limit lies ahead. It does not show that a feasible point exists.
+    pub fn proves_descent(&mut self, instance: &Instance<'_>, ray: &[f64], tol: f64) -> bool {
+        let (scaling, vectors) = (instance.scaling(), instance.vectors);
+        self.clear(instance);
+        self.add_point(instance, ray);
+        let floor = self.floor_values(scaling);
+        self.cost_sizes
+            .iter_mut()
+            .zip(scaling.unit_gradient.iter())
+            .for_each(|(size, unit)| *size += floor * unit);
+        let mut error = largest_ratio(&self.gradient, &self.cost_sizes);
+        let mut slope = dot(&vectors.q, ray);
+        let mut size = vectors.q.iter().zip(ray).map(|(q, ray)| (q * ray).abs()).sum::<f64>();
+        for (j, &value) in self.values.iter().enumerate() {
+            let limit = if value > 0.0 { vectors.upper[j] } else { vectors.lower[j] };
+            if limit.is_finite() && value > 0.0 && vectors.penalty[j].is_finite() {
+                (slope, size) = (slope + vectors.penalty[j] * value, size + vectors.penalty[j] * value);
+            } else if limit.is_finite() {
+                error = error.max(ratio(value.abs(), self.value_sizes[j]));
+            }
+        }
+        is_clear(error, -slope / size, tol)
+    }
+
+    #[inline]
+    fn clear(&mut self, instance: &Instance<'_>) {
+        for vector in [&mut self.values, &mut self.value_sizes] {
+            vector.reset(instance.sizes.constraints(), 0.0);
+        }
+        for vector in [&mut self.gradient, &mut self.gradient_sizes, &mut self.cost_sizes] {
+            vector.reset(instance.sizes.variables, 0.0);
+        }
+    }
+
+    fn evaluate(&mut self, instance: &Instance<'_>, x: &[f64], y: &[f64]) {
+        self.clear(instance);
+        self.add_point(instance, x);
+        let q = &instance.vectors.q[..];
+        self.cost = 0.5 * dot(x, &self.gradient) + dot(x, q);
+        let (gradient, cost_sizes) = (&mut self.gradient[..q.len()], &mut self.cost_sizes[..q.len()]);
+        for i in 0..q.len() {
+            gradient[i] += q[i];
+            cost_sizes[i] += q[i].abs();
+        }
+        self.gradient_sizes.copy_from_slice(cost_sizes);
+        self.add_multipliers(instance, y);
+    }
+
+    /// Sets the values at `x`, and adds `Qx` to the gradient.
+    #[inline]
+    fn add_point(&mut self, instance: &Instance<'_>, x: &[f64]) {
+        let (bounds, rows) = self.values.split_at_mut(x.len());
+        let (bound_sizes, row_sizes) = self.value_sizes.split_at_mut(x.len());
+        for i in 0..x.len() {
+            (bounds[i], bound_sizes[i]) = (x[i], x[i].abs());
+        }
+        instance.rows.multiply(x, rows, row_sizes);
+        instance.cost.multiply(x, &mut self.gradient, &mut self.cost_sizes);
+    }
+
+    /// Adds `y_bounds + C'y_rows` to the gradient.
+    #[inline]
+    fn add_multipliers(&mut self, instance: &Instance<'_>, y: &[f64]) {
+        let (bounds, rows) = y.split_at(instance.sizes.first_row());
+        let (gradient, sizes) =
+            (&mut self.gradient[..bounds.len()], &mut self.gradient_sizes[..bounds.len()]);
+        for i in 0..bounds.len() {
+            gradient[i] += bounds[i];
+            sizes[i] += bounds[i].abs();
+        }
+        instance.rows.multiply_transposed(rows, gradient, sizes);
+    }
+
+    /// Raises the sizes of the values as if every variable were at least the floor, which it returns.
+    fn floor_values(&mut self, scaling: &Scaling) -> f64 {
+        let balanced = self.value_sizes.iter().zip(scaling.variables.iter()).map(|(size, unit)| size / unit);
+        let floor = FLOOR * balanced.fold(0.0, f64::max);
+        self.value_sizes
+            .iter_mut()
+            .zip(scaling.unit_values.iter())
+            .for_each(|(size, unit)| *size += floor * unit);
+        floor
+    }
+
+    fn floor_gradient(&mut self, scaling: &Scaling) {
+        let balanced =
+            self.gradient_sizes.iter().zip(scaling.variables.iter()).map(|(size, unit)| size * unit);
+        let floor = FLOOR * balanced.fold(0.0, f64::max);
+        self.gradient_sizes
+            .iter_mut()
+            .zip(scaling.variables.iter())
+            .for_each(|(size, unit)| *size += floor / unit);
+    }
+
+    fn errors(&self, instance: &Instance<'_>, y: &[f64]) -> f64 {
+        let (infeasibility, gap, penalties) = self.constraint_errors(instance, y);
+        // The gap is held against the objective's own terms: large multipliers must not excuse it.
+        let objective_size = dot(&self.value_sizes, &self.cost_sizes) + penalties;
+        let stationarity = largest_ratio(&self.gradient, &self.gradient_sizes);
+        if (infeasibility + gap + stationarity + objective_size).is_finite() {
+            infeasibility.max(stationarity).max(ratio(gap, objective_size).min(1.0))
+        } else {
+            f64::INFINITY
+        }
+    }
+
+    /// The largest relative violation, the complementarity gap, and the penalties paid. NaN spreads to the gap.
+    fn constraint_errors(&self, instance: &Instance<'_>, y: &[f64]) -> (f64, f64, f64) {
+        let (vectors, range) = (instance.vectors, instance.sizes.limited());
+        let [values, sizes, y, lower, upper, penalty] =
+            [&self.values[..], &self.value_sizes, y, &vectors.lower, &vectors.upper, &vectors.penalty]
+                .map(|vector| vector[range.clone()].as_chunks::<BLOCK>().0);
+        let [worst, gap, paid] = vectorized(
+            #[inline(always)]
+            || {
+                let [mut worst, mut gap, mut paid] = [[0.0; BLOCK]; 3];
+                for k in 0..values.len() {
+                    let [value, size, y, lower, upper, penalty] =
+                        [values[k], sizes[k], y[k], lower[k], upper[k], penalty[k]];
+                    for l in 0..BLOCK {
+                        let (above, below) = (value[l] - upper[l], lower[l] - value[l]);
+                        // A soft row whose multiplier is far from its penalty is judged as a hard one.
+                        let charged = (above > 0.0) & (y[l] >= 0.5 * penalty[l]);
+                        let violation = larger(if charged { 0.0 } else { above }, below);
+                        // A violated limit is within the violation of the value, so this counts its size too.
+                        let violation = larger(violation, 0.0);
+                        worst[l] = larger(ratio(violation, size[l] + violation), worst[l]);
+                        let slack = if y[l] > 0.0 { above } else { below };
+                        let price = if charged { penalty[l] - y[l] } else { y[l] };
+                        let slack = if charged { above } else { slack };
+                        gap[l] += 0.0 * size[l] + if price == 0.0 { 0.0 } else { (price * slack).abs() };
+                        paid[l] += if charged { penalty[l] * above } else { 0.0 };
+                    }
+                }
+                [worst, gap, paid]
+            },
+        );
+        (worst.into_iter().fold(0.0, larger), gap.iter().sum(), paid.iter().sum())
+    }
+}
+
+/// Whether a certificate with this relative error and margin counts.
+fn is_clear(error: f64, margin: f64, tol: f64) -> bool {
+    error <= tol && margin > CLEARANCE * error.max(f64::EPSILON)
+}
+
+/// A maximum that compiles to one instruction.
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+/// `error / size`, and zero when both are.
+#[inline(always)]
+fn ratio(error: f64, size: f64) -> f64 {
+    error / (size + f64::MIN_POSITIVE)
+}
+
+/// `max_i |errors_i| / sizes_i`, or NaN if a size is not finite.
+fn largest_ratio(errors: &[f64], sizes: &[f64]) -> f64 {
+    let [worst, poison] = vectorized(
+        #[inline(always)]
+        || {
+            let [mut worst, mut poison] = [[0.0; BLOCK]; 2];
+            for (error, size) in errors.as_chunks::<BLOCK>().0.iter().zip(sizes.as_chunks::<BLOCK>().0) {
+                for l in 0..BLOCK {
+                    worst[l] = larger(ratio(error[l].abs(), size[l]), worst[l]);
+                    poison[l] += 0.0 * size[l];
+                }
+            }
+            [worst, poison]
+        },
+    );
+    worst.into_iter().fold(0.0, larger) + poison.iter().sum::<f64>()
+}

@@ -1,0 +1,117 @@
+//! A matrix stored by columns, dense or sparse.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use karush_core::dense::{Table, combine_with_size, dots_with_size};
+
+/// Where a sparse matrix has entries: compressed columns, with rows ascending and none repeated.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Pattern {
+    /// Column `j` holds entries `starts[j]..starts[j + 1]`.
+    pub starts: Vec<usize>,
+    /// The row of each entry.
+    pub rows: Vec<usize>,
+}
+
+impl Pattern {
+    /// The entries of column `j`.
+    #[inline]
+    pub fn column(&self, j: usize) -> Range<usize> {
+        self.starts[j]..self.starts[j + 1]
+    }
+
+    /// Whether every entry is on the diagonal.
+    pub fn is_diagonal(&self) -> bool {
+        (0..self.starts.len() - 1).all(|j| self.rows[self.column(j)].iter().all(|&i| i == j))
+    }
+}
+
+/// A matrix with one column per variable.
+#[derive(Clone, Debug)]
+pub enum Matrix {
+    /// Row `j` of the table is column `j` of the matrix.
+    Dense(Table),
+    /// Values on a pattern that the whole batch shares.
+    Sparse(Arc<Pattern>, Vec<f64>),
+}
+
+impl Default for Matrix {
+    fn default() -> Self {
+        Self::Dense(Table::default())
+    }
+}
+
+impl Matrix {
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        match self {
+            Self::Dense(table) => table.rows().len(),
+            Self::Sparse(pattern, _) => pattern.starts.len() - 1,
+        }
+    }
+
+    /// `out += M x` and `size += |M| |x|`.
+    #[inline]
+    pub fn multiply(&self, x: &[f64], out: &mut [f64], size: &mut [f64]) {
+        match self {
+            Self::Dense(table) => combine_with_size(out, size, table.rows(), x),
+            Self::Sparse(..) => self.for_each(|i, j, entry| {
+                out[i] += entry * x[j];
+                size[i] += (entry * x[j]).abs();
+            }),
+        }
+    }
+
+    /// `out += M'y` and `size += |M'| |y|`.
+    #[inline]
+    pub fn multiply_transposed(&self, y: &[f64], out: &mut [f64], size: &mut [f64]) {
+        match self {
+            Self::Dense(table) => dots_with_size(out, size, table.rows(), y),
+            Self::Sparse(pattern, values) => {
+                for j in 0..self.columns() {
+                    let terms = pattern.column(j).map(|k| values[k] * y[pattern.rows[k]]);
+                    (out[j], size[j]) =
+                        terms.fold((out[j], size[j]), |(a, b), term| (a + term, b + term.abs()));
+                }
+            }
+        }
+    }
+
+    /// Visits `(row, value)` down column `j`. A dense column's zeros are skipped.
+    #[inline]
+    pub fn for_each_in(&self, j: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Self::Dense(table) => {
+                table.row(j).iter().enumerate().filter(|(_, v)| **v != 0.0).for_each(|(i, v)| visit(i, *v));
+            }
+            Self::Sparse(pattern, values) => {
+                pattern.column(j).for_each(|k| visit(pattern.rows[k], values[k]))
+            }
+        }
+    }
+
+    /// Visits `(row, column, value)`, column by column. A dense matrix's zeros are skipped.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        (0..self.columns()).for_each(|j| self.for_each_in(j, |i, value| visit(i, j, value)));
+    }
+
+    /// The columns as the rows of a table, written into `spare` if the matrix is sparse.
+    #[inline]
+    pub fn as_table<'a>(&'a self, rows: usize, spare: &'a mut Table) -> &'a Table {
+        if let Self::Dense(table) = self {
+            return table;
+        }
+        spare.reset(self.columns(), rows);
+        self.for_each(|i, j, value| spare.row_mut(j)[i] = value);
+        spare
+    }
+
+    /// Whether no entry is NaN or infinite.
+    pub fn is_finite(&self) -> bool {
+        let mut finite = true;
+        self.for_each(|_, _, value| finite &= value.is_finite());
+        finite
+    }
+}

@@ -1,0 +1,3 @@
+//! Batches of convex quadratic programs: solved, certified and differentiated.
+
+pub mod canonical;
