@@ -1,3 +1,10 @@
 //! Batches of convex quadratic programs: solved, certified and differentiated.
 
+mod active_set;
 pub mod canonical;
+mod qp;
+
+pub use qp::{
+    Cache, Certificate, Coordinates, Cotangent, Operand, Options, Outputs, Parts, Point, Qp, QpSolution,
+    Reuse,
+};

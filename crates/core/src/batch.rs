@@ -109,6 +109,16 @@ impl<'a> Input<'a> {
         self.stored.iter().all(|&len| len == 1).then_some(&self.data)
     }
 
+    /// The entries in row-major order, without the repeats along axes of stride zero.
+    pub fn stored(&self) -> &[f64] {
+        &self.data
+    }
+
+    /// Each stored item once. Empty items are not visited.
+    pub fn items(&self) -> impl Iterator<Item = &[f64]> {
+        self.data.chunks_exact(self.item_shape().iter().product::<usize>().max(1))
+    }
+
     /// The items as the instances of `batch` see them. `batch` comes from [`broadcast`].
     pub fn over(&self, batch: &[usize]) -> Items<'_> {
         let len = self.item_shape().iter().product();
@@ -136,9 +146,10 @@ pub fn broadcast<'i, 'a: 'i>(inputs: impl IntoIterator<Item = &'i Input<'a>> + C
 }
 
 /// Which item of an input each instance of a batch reads.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Spread {
     /// All read the one item.
+    #[default]
     Shared,
     /// Instance `i` reads item `i`.
     Each,
@@ -178,8 +189,8 @@ impl Spread {
     }
 }
 
-/// An input's items, indexed by instance.
-#[derive(Clone, Debug)]
+/// An input's items, indexed by instance. By default every item is empty.
+#[derive(Clone, Debug, Default)]
 pub struct Items<'a> {
     data: &'a [f64],
     len: usize,

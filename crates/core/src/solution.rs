@@ -20,6 +20,18 @@ pub struct Dual<T = ArrayD<f64>> {
     pub ub: T,
 }
 
+impl<T> Dual<T> {
+    /// Applies `f` to each part.
+    pub fn map<U>(self, mut f: impl FnMut(T) -> U) -> Dual<U> {
+        Dual { eq: f(self.eq), ineq: f(self.ineq), lb: f(self.lb), ub: f(self.ub) }
+    }
+
+    /// Borrows each part.
+    pub fn as_ref(&self) -> Dual<&T> {
+        Dual { eq: &self.eq, ineq: &self.ineq, lb: &self.lb, ub: &self.ub }
+    }
+}
+
 /// Solutions and statuses. Every array leads with the batch's axes.
 #[derive(Clone, Debug)]
 pub struct Solution {

@@ -44,6 +44,16 @@ impl Status {
     }
 }
 
+impl TryFrom<i8> for Status {
+    type Error = Error;
+
+    fn try_from(code: i8) -> Result<Self, Error> {
+        let mut all = [Self::Solved].into_iter().chain(Self::FAILURES);
+        all.find(|status| *status as i8 == code)
+            .ok_or_else(|| Error::Input(format!("{code} is not a status")))
+    }
+}
+
 /// What a call does when an instance is not solved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnFailure {

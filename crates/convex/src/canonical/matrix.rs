@@ -103,9 +103,20 @@ impl Matrix {
         if let Self::Dense(table) = self {
             return table;
         }
-        spare.reset(self.columns(), rows);
-        self.for_each(|i, j, value| spare.row_mut(j)[i] = value);
+        self.write_table(rows, spare);
         spare
+    }
+
+    /// Writes the columns as the rows of `out`.
+    #[inline]
+    pub fn write_table(&self, rows: usize, out: &mut Table) {
+        match self {
+            Self::Dense(table) => out.assign(table),
+            Self::Sparse(..) => {
+                out.reset(self.columns(), rows);
+                self.for_each(|i, j, value| out.row_mut(j)[i] = value);
+            }
+        }
     }
 
     /// Whether no entry is NaN or infinite.

@@ -90,6 +90,14 @@ impl Vectors {
         self.upper.reset(sizes.constraints(), f64::INFINITY);
         self.penalty.reset(sizes.constraints(), f64::INFINITY);
     }
+
+    /// Becomes a copy of `other`. Allocates only to grow.
+    pub fn assign(&mut self, other: &Self) {
+        self.q.assign(&other.q);
+        self.lower.assign(&other.lower);
+        self.upper.assign(&other.upper);
+        self.penalty.assign(&other.penalty);
+    }
 }
 
 /// One problem.

@@ -32,3 +32,22 @@ pub fn multiply(mut out: RowsMut<'_>, left: Rows<'_>, right: Rows<'_>) {
         matmul(out.as_faer().transpose_mut(), Accum::Add, right.as_faer().transpose(), left, 1.0, Par::Seq);
     }
 }
+
+/// Becomes the transpose of the matrix with `len` rows of `width` entries that `row` gives.
+#[inline]
+pub fn transpose<'a>(out: &mut Table, len: usize, width: usize, row: impl Fn(usize) -> &'a [f64]) {
+    out.resize(width, len);
+    let whole = len - len % BLOCK;
+    for first in (0..whole).step_by(BLOCK) {
+        let rows: [&[f64]; BLOCK] = std::array::from_fn(|i| &row(first + i)[..width]);
+        for j in 0..width {
+            out.row_mut(j)[first..first + BLOCK].copy_from_slice(&rows.map(|row| row[j]));
+        }
+    }
+    if whole < len {
+        (0..width).for_each(|j| out.row_mut(j)[whole..whole + BLOCK].fill(0.0));
+        for i in whole..len {
+            row(i)[..width].iter().enumerate().for_each(|(j, &entry)| out.row_mut(j)[i] = entry);
+        }
+    }
+}

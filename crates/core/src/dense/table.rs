@@ -109,6 +109,13 @@ impl Table {
         }
     }
 
+    /// Becomes a copy of `other`. Allocates only to grow.
+    #[inline]
+    pub fn assign(&mut self, other: &Self) {
+        (self.len, self.width) = (other.len, other.width);
+        self.entries.assign(&other.entries[..other.len * other.width]);
+    }
+
     /// All the rows.
     #[inline(always)]
     pub fn rows(&self) -> Rows<'_> {

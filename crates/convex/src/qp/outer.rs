@@ -1,0 +1,107 @@
+//! Per-instance gradients, summed into the shape of the input that they belong to.
+
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use karush_core::batch::{Input, Spread, zeros};
+use karush_core::dense::vectorized;
+use karush_core::{Result, threads};
+use ndarray::ArrayD;
+
+use super::data::{Data, MatrixInput};
+use super::stacked::Stacked;
+
+/// A vector for each instance: some columns of its row, times a factor.
+#[derive(Clone)]
+pub struct Block<'a> {
+    pub rows: &'a Stacked,
+    pub columns: Range<usize>,
+    pub factor: f64,
+}
+
+impl Block<'_> {
+    #[inline]
+    fn get(&self, instance: usize) -> &[f64] {
+        &self.rows.row(instance)[self.columns.clone()]
+    }
+
+    fn as_faer(&self) -> MatRef<'_, f64> {
+        let (entries, width) = (&self.rows.entries, self.rows.width);
+        MatRef::from_row_major_slice(entries, entries.len() / width, width)
+            .subcols(self.columns.start, self.columns.len())
+    }
+}
+
+/// The gradient of a vector input, given each instance's.
+pub fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Result<ArrayD<f64>> {
+    let mut gradient = zeros(input.name(), input.shape(), &[])?;
+    let (out, spread) = (flat(&mut gradient), Spread::new(input.batch_shape(), &data.batch));
+    let len = block.columns.len();
+    for instance in 0..data.count {
+        let item = &mut out[spread.item(instance) * len..][..len];
+        item.iter_mut().zip(block.get(instance)).for_each(|(sum, entry)| *sum += block.factor * entry);
+    }
+    Ok(gradient)
+}
+
+/// The gradient of a matrix input, where each instance's is a sum of outer products `left right'`.
+pub fn sum_outer_products(
+    data: &Data<'_>,
+    matrix: &MatrixInput<'_>,
+    terms: &[[Block<'_>; 2]],
+) -> Result<ArrayD<f64>> {
+    let input = &matrix.values;
+    let mut gradient = zeros(input.name(), input.shape(), &[])?;
+    let (out, len) = (flat(&mut gradient), input.item_shape().iter().product::<usize>());
+    match Spread::new(input.batch_shape(), &data.batch) {
+        _ if out.is_empty() => {}
+        Spread::Shared if matrix.pattern.is_none() => {
+            let mut out = MatMut::from_column_major_slice_mut(out, matrix.shape[1], matrix.shape[0]);
+            for [left, right] in terms {
+                let factor = left.factor * right.factor;
+                matmul(&mut out, Accum::Add, right.as_faer().transpose(), left.as_faer(), factor, Par::Seq);
+            }
+        }
+        Spread::Each => {
+            let piece = threads::piece_len(20 + len / 2);
+            threads::for_each(
+                out.chunks_mut(piece * len).enumerate(),
+                || (),
+                |(), (k, items)| {
+                    (k * piece..)
+                        .zip(items.chunks_mut(len))
+                        .for_each(|(i, item)| add_instance(item, matrix, terms, i));
+                    Ok(())
+                },
+            )?;
+        }
+        spread => (0..data.count)
+            .for_each(|i| add_instance(&mut out[spread.item(i) * len..][..len], matrix, terms, i)),
+    }
+    Ok(gradient)
+}
+
+#[inline]
+fn add_instance(item: &mut [f64], matrix: &MatrixInput<'_>, terms: &[[Block<'_>; 2]], instance: usize) {
+    for [left, right] in terms {
+        let (factor, left, right) = (left.factor * right.factor, left.get(instance), right.get(instance));
+        if let Some(pattern) = matrix.pattern {
+            let positions = pattern.rows.iter().zip(pattern.columns);
+            item.iter_mut().zip(positions).for_each(|(sum, (&i, &j))| *sum += factor * left[i] * right[j]);
+            continue;
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, left) in item.chunks_exact_mut(right.len()).zip(left) {
+                    row.iter_mut().zip(right).for_each(|(sum, right)| *sum += factor * left * right);
+                }
+            },
+        );
+    }
+}
+
+fn flat(array: &mut ArrayD<f64>) -> &mut [f64] {
+    array.as_slice_mut().expect("a new array is contiguous")
+}

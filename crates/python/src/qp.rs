@@ -1,0 +1,142 @@
+//! Bindings for the QP solver and its derivatives.
+
+use karush::ndarray::{ArrayD, ArrayViewD};
+use karush::{Coordinates, Operand, Options, Parts, Point, Qp, Reuse, Status};
+use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
+use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType};
+
+use crate::call::{exception, released};
+use crate::convert::{self, Optional, views};
+
+/// Keeps the work on shared matrices. A copy starts empty.
+#[pyclass(frozen, module = "karush._native")]
+struct Cache {
+    reuse: String,
+    inner: karush::Cache,
+}
+
+#[pymethods]
+impl Cache {
+    #[new]
+    fn new(reuse: String) -> Self {
+        let inner = karush::Cache::new(match &*reuse {
+            "once" => Reuse::Once,
+            "constant" => Reuse::Constant,
+            _ => Reuse::Checked,
+        });
+        Self { reuse, inner }
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (String,)) {
+        (this.get_type(), (this.get().reuse.clone(),))
+    }
+}
+
+type Pattern<'py> = Option<([usize; 2], PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>)>;
+
+/// Everything about a call but its differentiable inputs: `karush._qp.operation.Setup`.
+#[derive(FromPyObject)]
+struct Setup<'py>([Pattern<'py>; 3], f64, Option<u32>, f64, String, Option<Bound<'py, Cache>>);
+
+impl Setup<'_> {
+    fn problem<'a>(&'a self, py: Python<'_>, inputs: &'a [Optional<'_>; 9]) -> PyResult<Qp<'a>> {
+        let Self(patterns, tol, max_iter, smooth, on_failure, cache) = self;
+        let on_failure = on_failure.parse().map_err(|error| exception(py, error))?;
+        let Parts { Q, q, G, h, A, b, lb, ub, soft } = views(inputs).into();
+        let [cost, inequalities, equalities] = patterns;
+        let (cost, inequalities, equalities) =
+            (operand(cost, Q)?, operand(inequalities, G)?, operand(equalities, A)?);
+        Ok(Qp {
+            parts: Parts { Q: cost, q, G: inequalities, h, A: equalities, b, lb, ub, soft },
+            options: Options { tol: *tol, max_iter: *max_iter, smooth: *smooth, on_failure },
+            warm: None,
+            cache: cache.as_ref().map(|cache| &cache.get().inner),
+        })
+    }
+}
+
+fn operand<'a>(
+    pattern: &'a Pattern<'_>,
+    values: Option<ArrayViewD<'a, f64>>,
+) -> PyResult<Option<Operand<'a>>> {
+    let Some((shape, rows, columns)) = pattern else { return Ok(values.map(Operand::Dense)) };
+    let coordinates = Coordinates { shape: *shape, rows: rows.as_slice()?, columns: columns.as_slice()? };
+    Ok(values.map(|values| Operand::Sparse(coordinates, values)))
+}
+
+/// A solution at which to differentiate: its seven outputs, its statuses and its contacts.
+#[derive(FromPyObject)]
+struct At<'py>([Optional<'py>; 7], PyReadonlyArrayDyn<'py, i8>, PyReadonlyArrayDyn<'py, i8>);
+
+impl At<'_> {
+    fn statuses(&self) -> ArrayD<Status> {
+        self.1.as_array().mapv(|code| Status::try_from(code).unwrap_or_default())
+    }
+
+    fn point<'a>(&'a self, statuses: &'a ArrayD<Status>) -> Point<'a> {
+        Point { outputs: views(&self.0).into(), contact: self.2.as_array(), status: statuses.view() }
+    }
+}
+
+/// Returns the fields of `karush.Solution`, the violations, the contacts, and `(x, dual)` of a certificate.
+#[pyfunction]
+fn qp_solve<'py>(
+    py: Python<'py>,
+    setup: Setup<'py>,
+    inputs: [Optional<'py>; 9],
+    warm: Option<PyReadonlyArrayDyn<'py, i8>>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let qp = Qp { warm: warm.as_ref().map(|warm| warm.as_array()), ..setup.problem(py, &inputs)? };
+    let result = released(py, || qp.solve())?;
+    let certificate = match result.certificate {
+        Some(proof) => Some((proof.x.into_pyarray(py), convert::dual(py, proof.dual)?)),
+        None => None,
+    };
+    let solution = convert::solution(py, result.solution)?;
+    (solution, result.violation.into_pyarray(py), result.contact.into_pyarray(py), certificate)
+        .into_pyobject(py)
+}
+
+/// Returns the gradient of each wanted input.
+#[pyfunction]
+fn qp_vjp<'py>(
+    py: Python<'py>,
+    setup: Setup<'py>,
+    inputs: [Optional<'py>; 9],
+    at: At<'py>,
+    cotangents: [Optional<'py>; 7],
+    wanted: [bool; 9],
+) -> PyResult<[Option<Bound<'py, PyArrayDyn<f64>>>; 9]> {
+    let (qp, statuses, cotangent) = (setup.problem(py, &inputs)?, at.statuses(), views(&cotangents).into());
+    let point = at.point(&statuses);
+    let gradients: [_; 9] = released(py, || qp.vjp_for(&point, &cotangent, wanted.into()))?.into();
+    Ok(gradients.map(|gradient| gradient.map(|gradient| gradient.into_pyarray(py))))
+}
+
+/// A number that changes if any entry does.
+#[pyfunction]
+fn fingerprint(arrays: Vec<PyReadonlyArrayDyn<'_, f64>>) -> u64 {
+    // Fletcher's two running sums, in eight lanes: the second makes the order count.
+    let (mut sums, mut weighted) = ([0u64; 8], [0u64; 8]);
+    for array in &arrays {
+        let input = karush::batch::Input::new("", array.as_array(), 0);
+        for block in input.iter().flat_map(|input| input.stored().chunks(8)) {
+            for (lane, entry) in block.iter().enumerate() {
+                let bits = entry.to_bits();
+                sums[lane] = sums[lane].wrapping_add(bits ^ (bits >> 32));
+                weighted[lane] = weighted[lane].wrapping_add(sums[lane]);
+            }
+        }
+    }
+    sums.iter()
+        .chain(&weighted)
+        .fold(0, |hash: u64, sum| (hash ^ sum).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Cache>()?;
+    module.add_function(wrap_pyfunction!(qp_solve, module)?)?;
+    module.add_function(wrap_pyfunction!(qp_vjp, module)?)?;
+    module.add_function(wrap_pyfunction!(fingerprint, module)?)
+}

@@ -1,0 +1,5 @@
+"""`python -m karush`."""
+
+from karush.cli import main
+
+main()

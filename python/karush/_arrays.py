@@ -1,0 +1,49 @@
+"""The caller's arrays as the float64 arrays that Rust reads, and results in the caller's precision."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def as_array(name: str, value: Any) -> Array:
+    """`value` as an array of real numbers in its own dtype, or an error that names it."""
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return value
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them first")
+    if getattr(value, "requires_grad", False):
+        raise TypeError(f"{name} is a tensor that needs a gradient; use karush.torch")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def as_float64(array: Array | None) -> Array | None:
+    """An aligned float64 array. One that repeats along an axis still does so without a copy."""
+    if array is None or (array.dtype is FLOAT64 and array.flags.aligned):
+        return array
+    if 0 not in array.strides:
+        return array.astype(FLOAT64)
+    stored = array[tuple(slice(1) if stride == 0 else slice(None) for stride in array.strides)]
+    return np.broadcast_to(stored.astype(FLOAT64), array.shape)
+
+
+def result_dtype(values: Iterable[Any]) -> np.dtype[Any]:
+    """float32 if the floating arrays are all at most that. Lists, integers and scalars follow them."""
+    narrow = False
+    for value in values:
+        dtype = getattr(value, "dtype", None)
+        if dtype is not None and dtype.kind == "f" and value.ndim:
+            if dtype.itemsize > 4:
+                return FLOAT64
+            narrow = True
+    return FLOAT32 if narrow else FLOAT64

@@ -1,0 +1,1 @@
+"""Quadratic programs: the operation that every front shares, and the NumPy front."""

@@ -1,0 +1,59 @@
+"""The result of a batch of constrained problems, in NumPy or in a framework's arrays."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from karush._arrays import FLOAT64, Array
+
+T = TypeVar("T")
+
+
+class Dual(NamedTuple, Generic[T]):
+    """Multipliers of the Lagrangian `f + eq'(Ax - b) + ineq'(Gx - h) + lb'(lb - x) + ub'(x - ub)`.
+
+    All but `eq` are non-negative. Those of an absent bound are zero.
+    """
+
+    eq: T
+    """Shape `(..., equalities)`."""
+    ineq: T
+    """Shape `(..., inequalities)`."""
+    lb: T
+    """Shape `(..., variables)`."""
+    ub: T
+    """Shape `(..., variables)`."""
+
+
+@dataclass(slots=True, eq=False)
+class Solution(Generic[T]):
+    """Solutions and statuses. Every array leads with the batch's axes, written `...`."""
+
+    x: T
+    """The minimizers, `(..., variables)`."""
+    value: T
+    """The objective at `x`, `(...)`."""
+    dual: Dual[T]
+    """The multipliers."""
+    status: T
+    """The values of `karush.Status`, `(...)`."""
+    residual: T
+    """The largest relative error in the optimality conditions, `(...)`."""
+    iterations: T
+    """The steps taken, `(...)`."""
+    method: str
+    """The method that ran."""
+
+    @property
+    def ok(self) -> T:
+        """Whether each instance was solved, `(...)`."""
+        solved: Any = self.status == 0
+        return solved  # type: ignore[no-any-return]
+
+
+def solution_from_native(fields: tuple[Any, ...], dtype: np.dtype[Any] = FLOAT64) -> Solution[Array]:
+    """A `Solution` from the tuple that Rust returns, in the caller's precision."""
+    x, value, dual, status, residual, iterations, method = fields
+    x, value, residual, *dual = (array.astype(dtype, copy=False) for array in (x, value, residual, *dual))
+    return Solution(x, value, Dual(*dual), status, residual, iterations, method)

@@ -1,0 +1,52 @@
+"""Sparse matrices whose values may be batched, or belong to a framework."""
+
+import sys
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+
+class Pattern(NamedTuple):
+    """Where the values of a sparse matrix go."""
+
+    shape: tuple[int, int]
+    rows: NDArray[np.uintp]
+    columns: NDArray[np.uintp]
+
+
+def is_scipy_sparse(value: Any) -> bool:
+    """Without importing SciPy: if it is not loaded, nothing can be one of its matrices."""
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(value))
+
+
+class Sparse(Generic[T]):
+    """A batch of sparse matrices on one pattern.
+
+    `pattern` is a SciPy sparse matrix, of which only the positions count. `values` has shape
+    `(..., nnz)`, in the order of `pattern.tocoo().data`, and gets a gradient of that shape.
+    """
+
+    __slots__ = ("pattern", "values")
+
+    def __init__(self, pattern: Any, values: T) -> None:
+        if not isinstance(pattern, Pattern):
+            if not is_scipy_sparse(pattern) or pattern.ndim != 2:
+                raise TypeError("a sparse pattern must be a SciPy sparse matrix with two axes")
+            entries = pattern.tocoo()
+            pattern = Pattern(entries.shape, entries.row.astype(np.uintp), entries.col.astype(np.uintp))
+        self.pattern: Pattern = pattern
+        self.values = values
+
+
+def split_sparse(matrix: Any) -> tuple[Pattern | None, Any]:
+    """The pattern of a matrix input, if it has one, and its values."""
+    if isinstance(matrix, Sparse):
+        return matrix.pattern, matrix.values
+    if is_scipy_sparse(matrix):
+        entries = matrix.tocoo()
+        return Sparse(entries, None).pattern, entries.data
+    return None, matrix

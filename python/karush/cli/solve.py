@@ -1,0 +1,78 @@
+"""`karush solve`."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import karush
+from karush._arrays import Array
+from karush._files import atomic_write
+from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
+
+
+def solve(
+    file: Annotated[Path, typer.Argument(help="A problem file.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write the solution and statuses to this .npz file.")
+    ] = None,
+    tol: Annotated[float | None, typer.Option(help="The relative error that counts as solved.")] = None,
+    max_iter: Annotated[int | None, typer.Option(help="The most steps for one instance.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Solve the problem, or the batch of problems, in a file."""
+    if out and out.exists() and out.samefile(file):
+        raise ValueError(f"--out would overwrite the input {file}")
+    problem = karush.read(file)
+    began = time.perf_counter()
+    solution = problem.solve(tol=tol, max_iter=max_iter, on_failure="nan")
+    _present(file.name, solution, time.perf_counter() - began, out, as_json)
+
+
+def _present(
+    title: str, solution: karush.Solution[Array], seconds: float, out: Path | None, as_json: bool
+) -> None:
+    if out:
+        duals: dict[str, Any] = {f"dual_{name}": array for name, array in solution.dual._asdict().items()}
+        with atomic_write(out) as archive:
+            np.savez(archive, x=solution.x, value=solution.value, status=solution.status, **duals)
+    summary = _summary(solution, seconds)
+    if as_json:
+        print_json(summary | {"x": solution.x})
+    else:
+        print_table(title, _rows(summary, solution))
+    if not solution.ok.all():
+        raise typer.Exit(NOT_SOLVED)
+
+
+def _summary(solution: karush.Solution[Array], seconds: float) -> dict[str, Any]:
+    """For a batch, `status` is the commonest failure if there is one, and the rest are per instance."""
+    names = np.array([status.name.lower() for status in karush.Status])[solution.status]
+    failures = Counter(name for name in np.ravel(names).tolist() if name != "solved")
+    summary = {
+        "status": failures.most_common(1)[0][0] if failures else "solved",
+        "objective": solution.value,
+        "residual": solution.residual,
+        "iterations": solution.iterations,
+        "method": solution.method,
+        "seconds": seconds,
+    }
+    return summary | {"statuses": names} if solution.status.ndim else summary
+
+
+def _rows(summary: dict[str, Any], solution: karush.Solution[Array]) -> dict[str, str]:
+    batched, solved = "statuses" in summary, solution.ok
+    counts = Counter(np.ravel(summary.get("statuses", [])).tolist())
+    rows = {"status": ", ".join(f"{count} {name}" for name, count in counts.items()) or summary["status"]}
+    if solved.any():
+        rows["mean objective" if batched else "objective"] = f"{solution.value[solved].mean():.10g}"
+        rows["worst residual" if batched else "residual"] = f"{solution.residual[solved].max():.1e}"
+    return rows | {
+        "variables": str(solution.x.shape[-1]),
+        "method": solution.method,
+        "iterations": str(solution.iterations.sum()),
+        "time": f"{1e3 * summary['seconds']:.3g} ms",
+    }

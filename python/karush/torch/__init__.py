@@ -1,0 +1,10 @@
+"""Karush's layers for PyTorch."""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("karush.torch needs PyTorch: pip install 'karush[torch]'") from error
+
+from karush.torch._qp import QPLayer, solve_qp
+
+__all__ = ["QPLayer", "solve_qp"]

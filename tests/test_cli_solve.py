@@ -1,0 +1,106 @@
+"""`karush solve` on .npz files."""
+
+import csv
+import json
+import zipfile
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import karush
+
+PROBLEM = {"P": 2 * np.eye(2), "q": [-2.0, -4.0], "G": [[1.0, 1.0]], "h": [1.0]}  # x = (0, 1)
+
+
+def saved(tmp_path, name="problem.npz", **changes):
+    np.savez(tmp_path / name, **(PROBLEM | changes))
+    return tmp_path / name
+
+
+def test_json_and_the_solution_file(command, tmp_path):
+    result = command("solve", saved(tmp_path, A=None, b=None), "--json", "--out", tmp_path / "answer.npz")
+    assert (result.returncode, result.stderr) == (0, "")
+    report = json.loads(result.stdout)
+    assert (report["status"], report["objective"]) == ("solved", pytest.approx(-3))
+    answer = np.load(tmp_path / "answer.npz")
+    assert answer["x"] == pytest.approx([0, 1])
+    assert answer["dual_ineq"] == pytest.approx([2])
+
+
+def test_the_table_keeps_a_name_that_looks_like_markup(command, tmp_path):
+    result = command("solve", saved(tmp_path, "[red]plan.npz"))
+    assert "[red]plan.npz" in result.stdout
+    assert result.stdout.split()[1:5] == ["status", "solved", "objective", "-3"]
+
+
+def test_a_batch_with_a_failure_exits_with_one(command, tmp_path):
+    result = command("solve", saved(tmp_path, lb=[[0, 0], [1, 1]]), "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["status"], report["statuses"]) == (
+        1,
+        "infeasible",
+        ["solved", "infeasible"],
+    )
+    assert report["objective"] == [pytest.approx(-3), None]
+
+
+def test_bad_input_exits_with_two_and_keeps_the_file(command, tmp_path):
+    problem = saved(tmp_path)
+    for arguments, cause in [
+        ([tmp_path / "absent.npz"], "absent.npz"),
+        ([problem, "--out", problem], "overwrite"),
+    ]:
+        result = command("solve", *arguments)
+        assert (result.returncode, result.stdout) == (2, "")
+        assert cause in result.stderr
+        assert "Traceback" not in result.stderr
+    assert karush.read(problem).solve().value == pytest.approx(-3)
+
+
+class Tripwire:
+    def __reduce__(self):
+        return pytest.fail, ("the file was unpickled",)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"lb": np.array(Tripwire())}, "lb holds pickled objects"),
+        ({"P": scipy.sparse.eye(2, format="csc")}, "P holds pickled objects"),
+        ({"q": None}, "no linear cost"),
+        ({"Q": np.eye(2)}, "both P and Q"),
+        ({"lower": [0, 0]}, "unknown array 'lower'"),
+        ({"q": ["a", "b"]}, "q must hold real numbers"),
+    ],
+)
+def test_a_wrong_archive_is_refused_with_the_cause(tmp_path, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        karush.read(saved(tmp_path, **changes))
+
+
+def test_every_truncation_is_refused(tmp_path):
+    path = saved(tmp_path)
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 13):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"problem\.npz"):
+            karush.read(path)
+
+
+def test_a_huge_header_is_refused_before_allocating(tmp_path):
+    with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive, archive.open("q.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(
+            member, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
+        )
+    with pytest.raises(ValueError, match="cut short"):
+        karush.read(tmp_path / "huge.npz")
+
+
+def test_robot_problems_reach_their_references(public_data):
+    with (public_data / "mpc" / "reference.csv").open() as table:
+        references = {row["name"]: float(row["objective"]) for row in csv.DictReader(table)}
+    assert len(references) == 47
+    for name, objective in references.items():
+        solution = karush.read(public_data / "mpc" / f"{name}.npz").solve()
+        assert solution.value == pytest.approx(objective, rel=1e-6), name
