@@ -6,6 +6,11 @@ mod qp;
 
 use pyo3::prelude::*;
 
+/// Results are allocated and freed at every training step. The system allocator hands large blocks back
+/// to the kernel each time, and faulting them in again can cost more than the solve.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Bounds the threads that a call uses, the caller's own included.
 #[pyfunction]
 fn set_num_threads(py: Python<'_>, threads: i64) -> PyResult<()> {
