@@ -2,6 +2,8 @@
 
 mod active_set;
 pub mod canonical;
+pub mod interior;
+pub mod kkt;
 mod qp;
 
 pub use qp::{

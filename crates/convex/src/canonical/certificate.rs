@@ -9,10 +9,19 @@ use karush_core::dense::{BLOCK, Vector, dot, vectorized};
 
 use super::{Answer, Contact, Instance, Scaling};
 
+/// A limit this far out stands for none, as it does in problem files.
+pub const NO_LIMIT: f64 = 1e20;
 /// The share of the largest variable, or term of the gradient, that every other counts as.
 const FLOOR: f64 = 1e-4;
+/// The share of the objective's terms at those floors that counts toward its size.
+const OBJECTIVE_FLOOR: f64 = 1e-2;
+/// Terms of `x'Qx` that cancel excuse at most this much more error. Else any point far enough along a flat
+/// direction would pass, though the objective falls without limit there.
+const CANCELLATION: f64 = 1e4;
 /// A constraint within this relative distance of a limit touches it.
 const TOUCHING: f64 = 1e-11;
+/// The largest relative error of a certificate. Its margin must exceed the tolerance.
+const EXACT: f64 = 1e-12;
 /// A certificate's margin must exceed its own error by this factor.
 const CLEARANCE: f64 = 1e4;
 
@@ -25,11 +34,16 @@ pub struct Certifier {
     pub value_sizes: Vector,
     /// `Qx + q + y_bounds + C'y_rows`.
     pub gradient: Vector,
-    gradient_sizes: Vector,
+    /// The size of its terms.
+    pub gradient_sizes: Vector,
     /// `|Q| |x| + |q|`.
     cost_sizes: Vector,
     /// `1/2 x'Qx + q'x`.
-    cost: f64,
+    pub cost: f64,
+    /// `|x|' (|Q| |x| + |q|)`, with a floor once the other sizes have theirs.
+    objective_size: f64,
+    /// `|x' gradient|`: the part of the duality gap that is not complementarity.
+    drift: f64,
 }
 
 impl Certifier {
@@ -50,10 +64,16 @@ impl Certifier {
     /// Adds the floors to the last evaluation, and measures it again.
     pub fn floored_residual(&mut self, instance: &Instance<'_>, y: &[f64]) -> f64 {
         let scaling = instance.scaling();
+        let bare = dot(&self.value_sizes, &self.cost_sizes);
         let floor = self.floor_values(scaling);
+        let slopes = instance.vectors.q.iter().zip(scaling.variables.iter()).map(|(q, unit)| q.abs() * unit);
+        let floored_slope = floor * slopes.sum::<f64>()
+            + 1e-5 * floor * floor * dot(&scaling.variables, &scaling.unit_gradient) / (FLOOR * FLOOR);
         for sizes in [&mut self.cost_sizes, &mut self.gradient_sizes] {
             sizes.iter_mut().zip(scaling.unit_gradient.iter()).for_each(|(size, unit)| *size += floor * unit);
         }
+        self.objective_size +=
+            OBJECTIVE_FLOOR * (dot(&self.value_sizes, &self.cost_sizes) - bare).min(floored_slope);
         self.floor_gradient(scaling);
         self.errors(instance, y)
     }
@@ -119,9 +139,9 @@ impl Certifier {
         let mut size = vectors.q.iter().zip(ray).map(|(q, ray)| (q * ray).abs()).sum::<f64>();
         for (j, &value) in self.values.iter().enumerate() {
             let limit = if value > 0.0 { vectors.upper[j] } else { vectors.lower[j] };
-            if limit.is_finite() && value > 0.0 && vectors.penalty[j].is_finite() {
+            if limit.abs() < NO_LIMIT && value > 0.0 && vectors.penalty[j].is_finite() {
                 (slope, size) = (slope + vectors.penalty[j] * value, size + vectors.penalty[j] * value);
-            } else if limit.is_finite() {
+            } else if limit * value.signum() < NO_LIMIT {
                 error = error.max(ratio(value.abs(), self.value_sizes[j]));
             }
         }
@@ -142,14 +162,20 @@ impl Certifier {
         self.clear(instance);
         self.add_point(instance, x);
         let q = &instance.vectors.q[..];
-        self.cost = 0.5 * dot(x, &self.gradient) + dot(x, q);
+        let curvature = dot(x, &self.gradient);
+        self.cost = 0.5 * curvature + dot(x, q);
         let (gradient, cost_sizes) = (&mut self.gradient[..q.len()], &mut self.cost_sizes[..q.len()]);
+        let quadratic_size = dot(&self.value_sizes, cost_sizes);
         for i in 0..q.len() {
             gradient[i] += q[i];
             cost_sizes[i] += q[i].abs();
         }
         self.gradient_sizes.copy_from_slice(cost_sizes);
         self.add_multipliers(instance, y);
+        let linear_size = dot(&self.value_sizes, &self.cost_sizes) - quadratic_size;
+        let resolved = CANCELLATION * (curvature.abs() + linear_size.abs()) + 1e-7 * quadratic_size;
+        self.objective_size = linear_size + quadratic_size.min(resolved);
+        self.drift = dot(x, &self.gradient).abs();
     }
 
     /// Sets the values at `x`, and adds `Qx` to the gradient.
@@ -201,7 +227,7 @@ impl Certifier {
     fn errors(&self, instance: &Instance<'_>, y: &[f64]) -> f64 {
         let (infeasibility, gap, penalties) = self.constraint_errors(instance, y);
         // The gap is held against the objective's own terms: large multipliers must not excuse it.
-        let objective_size = dot(&self.value_sizes, &self.cost_sizes) + penalties;
+        let (gap, objective_size) = (gap + self.drift, self.objective_size + penalties);
         let stationarity = largest_ratio(&self.gradient, &self.gradient_sizes);
         if (infeasibility + gap + stationarity + objective_size).is_finite() {
             infeasibility.max(stationarity).max(ratio(gap, objective_size).min(1.0))
@@ -247,7 +273,7 @@ impl Certifier {
 
 /// Whether a certificate with this relative error and margin counts.
 fn is_clear(error: f64, margin: f64, tol: f64) -> bool {
-    error <= tol && margin > CLEARANCE * error.max(f64::EPSILON)
+    error <= EXACT && margin > tol.max(CLEARANCE * error.max(f64::EPSILON))
 }
 
 /// A maximum that compiles to one instruction.

@@ -1,0 +1,95 @@
+//! The factorization of a sparse system: its values put in order, for one of three kernels.
+
+use karush_core::Result;
+
+use super::analysis::{Compressed, Structure, Symbolic, for_each_coupling};
+use super::refill;
+use super::simplicial::Simplicial;
+use super::supernodal::Supernodes;
+use super::twofold::Twofold;
+use crate::canonical::Matrix;
+use karush_core::dense::vectorized;
+
+/// The matrix in the order of elimination.
+#[derive(Debug, Default)]
+pub struct Ordered {
+    /// The entries off the diagonal.
+    couplings: Vec<f64>,
+    pub diagonal: Vec<f64>,
+    /// 1 for an unknown that is present and 0 for one that is dropped.
+    present: Vec<f64>,
+    /// The sign that each pivot should have.
+    pub signs: Vec<f64>,
+}
+
+impl Ordered {
+    /// Visits `(row, entry)` for the entries of column `j` off the diagonal.
+    #[inline(always)]
+    pub fn for_each_in(&self, pattern: &Compressed, j: usize, mut visit: impl FnMut(usize, f64)) {
+        if self.present[j] != 0.0 {
+            for (&i, entry) in
+                pattern.indices[pattern.column(j)].iter().zip(&self.couplings[pattern.column(j)])
+            {
+                visit(i as usize, entry * self.present[i as usize]);
+            }
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Sparse {
+    matrix: Ordered,
+    /// The diagonal of `Q`.
+    curvature: Vec<f64>,
+    plain: Simplicial<f64>,
+    precise: Simplicial<Twofold>,
+    supernodes: Supernodes,
+}
+
+impl Sparse {
+    pub fn load(&mut self, symbolic: &Symbolic, cost: &Matrix, rows: &Matrix) {
+        let Ordered { couplings, diagonal, present, signs } = &mut self.matrix;
+        couplings.resize(symbolic.places.len(), 0.0);
+        let mut next = 0;
+        for_each_coupling(symbolic.sizes, cost, rows, |_, _, entry| {
+            couplings[symbolic.places[next] as usize] = entry;
+            next += 1;
+        });
+        signs.clear();
+        signs.extend(
+            symbolic.order.iter().map(|&j| if (j as usize) < symbolic.sizes.variables { 1.0 } else { -1.0 }),
+        );
+        diagonal.resize(signs.len(), 0.0);
+        present.resize(signs.len(), 0.0);
+        refill(&mut self.curvature, symbolic.sizes.constraints(), 0.0);
+        cost.for_each(|i, j, entry| self.curvature[j] += if i == j { entry } else { 0.0 });
+    }
+
+    pub fn factor(&mut self, symbolic: &Symbolic, diagonal: &[f64]) -> Result<bool> {
+        let matrix = &mut self.matrix;
+        for (k, (&j, &sign)) in symbolic.order.iter().zip(&matrix.signs).enumerate() {
+            let (added, curvature) = (diagonal[j as usize], self.curvature[j as usize]);
+            matrix.diagonal[k] = if added.is_finite() { curvature + sign * added } else { sign };
+            matrix.present[k] = f64::from(added.is_finite());
+        }
+        match &symbolic.factor {
+            Structure::Plain(columns) => self.plain.factor(columns, &symbolic.matrix, matrix),
+            Structure::Precise(columns) => vectorized(
+                #[inline(always)]
+                || self.precise.factor(columns, &symbolic.matrix, matrix),
+            ),
+            Structure::Supernodal(nodes) => self.supernodes.factor(nodes, &symbolic.matrix, matrix),
+        }
+    }
+
+    pub fn solve(&mut self, symbolic: &Symbolic, vector: &mut [f64]) {
+        match &symbolic.factor {
+            Structure::Plain(columns) => self.plain.solve(columns, &symbolic.order, vector),
+            Structure::Precise(columns) => vectorized(
+                #[inline(always)]
+                || self.precise.solve(columns, &symbolic.order, vector),
+            ),
+            Structure::Supernodal(nodes) => self.supernodes.solve(nodes, &symbolic.order, vector),
+        }
+    }
+}
