@@ -1,0 +1,147 @@
+//! Evaluating a graph in several lanes at once.
+//!
+//! A lane is one instance of a batch, or one direction of a Jacobian. A node computed only from inputs with
+//! a single lane has a single lane itself, which all share. A shared matrix times a vector in every lane is
+//! one matrix product. Values are kept, and computed again only when an input of theirs has been set since.
+
+use std::collections::HashMap;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use crate::{Factor, Graph, Node, Op};
+
+/// A node's entries in every lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Lanes<'a> {
+    data: &'a [f64],
+    len: usize,
+    count: usize,
+}
+
+impl<'a> Lanes<'a> {
+    /// The entries in one lane.
+    #[inline]
+    pub fn lane(self, lane: usize) -> &'a [f64] {
+        if self.count == 1 { self.data } else { &self.data[lane * self.len..][..self.len] }
+    }
+
+    /// Fills `out` with one lane after another.
+    pub fn copy_to(self, out: &mut [f64]) {
+        for (lane, row) in out.chunks_mut(self.len.max(1)).enumerate() {
+            row.copy_from_slice(self.lane(lane));
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    data: Vec<f64>,
+    lanes: usize,
+    /// When the newest input behind `data` was set. Zero before the first evaluation.
+    time: u64,
+}
+
+/// The working memory for evaluating one graph. It stops allocating once it has seen each node.
+pub struct Evaluator<'g> {
+    graph: &'g Graph,
+    slots: Vec<Slot>,
+    schedules: HashMap<Node, Vec<Node>>,
+    clock: u64,
+}
+
+impl<'g> Evaluator<'g> {
+    /// An evaluator with no input set.
+    pub fn new(graph: &'g Graph) -> Self {
+        Self { graph, slots: vec![Slot::default(); graph.ops.len()], schedules: HashMap::new(), clock: 1 }
+    }
+
+    /// The entries of `input` in each of `lanes` lanes, for the caller to fill.
+    pub fn set(&mut self, input: Node, lanes: usize) -> &mut [f64] {
+        self.clock += 1;
+        let slot = &mut self.slots[input.index()];
+        (slot.lanes, slot.time) = (lanes, self.clock);
+        slot.data.resize(lanes * self.graph.len(input), 0.0);
+        &mut slot.data
+    }
+
+    /// The value of `output`. Its inputs must have been set, each with one lane or with the same number.
+    pub fn get(&mut self, output: Node) -> Lanes<'_> {
+        let graph = self.graph;
+        for &node in self.schedules.entry(output).or_insert_with(|| graph.ancestors(output)).iter() {
+            let (earlier, rest) = self.slots.split_at_mut(node.index());
+            let (op, slot) = (graph.op(node), &mut rest[0]);
+            let operands = op.operands().map(|operand| &earlier[operand.index()]);
+            let (time, lanes) =
+                operands.fold((1, 1), |(t, l), operand| (operand.time.max(t), operand.lanes.max(l)));
+            if time > slot.time && !matches!(op, Op::Constant(_)) {
+                (slot.lanes, slot.time) = (lanes, time);
+                slot.data.resize(lanes * graph.len(node), 0.0);
+                compute(graph, op, |operand| read(graph, earlier, operand), &mut slot.data, lanes);
+            }
+        }
+        read(graph, &self.slots, output)
+    }
+}
+
+fn read<'a>(graph: &'a Graph, slots: &'a [Slot], node: Node) -> Lanes<'a> {
+    let slot = &slots[node.index()];
+    Lanes { data: graph.value(node).unwrap_or(&slot.data), len: graph.len(node), count: slot.lanes.max(1) }
+}
+
+fn compute<'a>(graph: &Graph, op: &Op, read: impl Fn(Node) -> Lanes<'a>, out: &mut [f64], lanes: usize) {
+    let len = out.len() / lanes;
+    let rows = out.chunks_mut(len.max(1)).enumerate();
+    match *op {
+        Op::Input(_) | Op::Constant(_) => {}
+        Op::Unary(function, a) => function.apply(out, read(a).data),
+        Op::Binary(function, a, b) => {
+            let (a, b) = (read(a), read(b));
+            rows.for_each(|(lane, row)| function.apply(row, a.lane(lane), b.lane(lane)));
+        }
+        Op::Gather(a, span) => rows.for_each(|(lane, row)| {
+            let a = read(a).lane(lane);
+            row.iter_mut().zip(&graph.indices[span.range()]).for_each(|(out, &i)| *out = a[i as usize]);
+        }),
+        Op::Scatter(a, span, _) => rows.for_each(|(lane, row)| {
+            row.fill(0.0);
+            read(a)
+                .lane(lane)
+                .iter()
+                .zip(&graph.indices[span.range()])
+                .for_each(|(a, &i)| row[i as usize] += a);
+        }),
+        Op::Concat(ref parts) => rows.for_each(|(lane, mut row)| {
+            for part in parts.iter().map(|&part| read(part).lane(lane)) {
+                row.split_off_mut(..part.len()).expect("the parts fill the row").copy_from_slice(part);
+            }
+        }),
+        Op::Matmul(a, b) => product((a, read(a.node)), (b, read(b.node)), out, lanes),
+    }
+}
+
+/// `out = a b` in every lane, as one product wherever the lanes of the varying factor stack into a matrix.
+fn product((a, left): (Factor, Lanes), (b, right): (Factor, Lanes), out: &mut [f64], lanes: usize) {
+    let multiply = |out: &mut [f64], a: MatRef<f64>, b: MatRef<f64>| {
+        let out = MatMut::from_row_major_slice_mut(out, a.nrows(), b.ncols());
+        matmul(out, Accum::Replace, a, b, 1.0, Par::Seq);
+    };
+    if left.count == 1 && b.cols == 1 {
+        let vectors = MatRef::from_row_major_slice(right.data, lanes, b.rows);
+        multiply(out, vectors, matrix(a, left.data).transpose());
+    } else if right.count == 1 && (a.rows == 1 || !a.column_major) {
+        multiply(out, MatRef::from_row_major_slice(left.data, lanes * a.rows, a.cols), matrix(b, right.data));
+    } else {
+        for (lane, out) in out.chunks_mut(a.rows * b.cols).enumerate() {
+            multiply(out, matrix(a, left.lane(lane)), matrix(b, right.lane(lane)));
+        }
+    }
+}
+
+fn matrix(factor: Factor, entries: &[f64]) -> MatRef<'_, f64> {
+    if factor.column_major {
+        MatRef::from_column_major_slice(entries, factor.rows, factor.cols)
+    } else {
+        MatRef::from_row_major_slice(entries, factor.rows, factor.cols)
+    }
+}
