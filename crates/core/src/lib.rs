@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod dense;
 mod error;
+pub mod file;
 pub mod interrupt;
 mod solution;
 mod status;

@@ -1,0 +1,145 @@
+//! The coordinate-wise LSTM of Andrychowicz et al. (2016): two layers of 20 units, one number in and one out.
+//!
+//! With `x` the layer's input, and `h` and `c` its own state from the step before:
+//!
+//! ```text
+//! (i, f, g, o) = W' (1, x, h)
+//! c <- sigmoid(f) c + sigmoid(i) tanh(g)
+//! h <- sigmoid(o) tanh(c)
+//! ```
+//!
+//! The output is `readout' (1, h)`, from the upper layer. Column `4 u + k` of `W` is gate `k` of unit `u`.
+
+mod backward;
+mod forward;
+#[cfg(test)]
+pub mod reference;
+mod tile;
+
+use bytemuck::Zeroable;
+use rand::{Rng, RngExt};
+use tile::{TILE, Tile};
+
+const HIDDEN: usize = 20;
+const GATES: usize = 4 * HIDDEN;
+
+/// The name and shape of each tensor, in their order in a flat vector of weights.
+pub const TENSORS: [(&str, &[usize]); 3] =
+    [("lower", &[LOWER_ROWS, GATES]), ("upper", &[UPPER_ROWS, GATES]), ("readout", &[1 + HIDDEN])];
+
+/// The weights that one feature gives to every gate.
+type Row = [f32; GATES];
+
+const LOWER_ROWS: usize = 2 + HIDDEN;
+const UPPER_ROWS: usize = 1 + 2 * HIDDEN;
+const WEIGHTS: usize = (LOWER_ROWS + UPPER_ROWS) * GATES + 1 + HIDDEN;
+
+/// A flat vector of weights, seen as its tensors.
+#[derive(Clone, Copy)]
+struct Weights<'a> {
+    lower: &'a [Row],
+    upper: &'a [Row],
+    readout: &'a [f32],
+}
+
+impl<'a> Weights<'a> {
+    fn new(flat: &'a [f32]) -> Self {
+        let (rows, readout) = flat.as_chunks();
+        let (lower, upper) = rows.split_at(LOWER_ROWS);
+        Self { lower, upper, readout }
+    }
+}
+
+/// Weights drawn uniformly within `1 / sqrt(20)` of zero.
+pub fn initial_weights(rng: &mut impl Rng) -> Vec<f32> {
+    let limit = (HIDDEN as f32).sqrt().recip();
+    (0..WEIGHTS).map(|_| rng.random_range(-limit..limit)).collect()
+}
+
+/// What a layer carries from step to step.
+#[derive(Clone, Copy, Zeroable)]
+struct State {
+    hidden: [Tile; HIDDEN],
+    cell: [Tile; HIDDEN],
+}
+
+/// All that one step of one tile leaves for the backward pass. Pairs hold the lower layer, then the upper.
+#[derive(Clone, Copy, Zeroable)]
+struct Record {
+    input: Tile,
+    gates: [[[Tile; 4]; HIDDEN]; 2],
+    states: [State; 2],
+}
+
+/// The state of every coordinate between two runs on a [`Tape`].
+pub struct Memory {
+    tiles: Vec<[State; 2]>,
+}
+
+impl Memory {
+    /// The state before the first step.
+    pub fn new(coordinates: usize) -> Self {
+        Self { tiles: vec![Zeroable::zeroed(); coordinates.div_ceil(TILE)] }
+    }
+}
+
+/// Runs the network, and keeps a record of its latest steps.
+#[derive(Default)]
+pub struct Tape {
+    /// For each tile a ring of `ring` records, in which step `t` writes record `t + 1`.
+    records: Vec<Record>,
+    ring: usize,
+    steps: usize,
+}
+
+impl Tape {
+    /// Continues from `memory`, with room to record `depth` steps.
+    pub fn begin(&mut self, memory: &Memory, depth: usize) {
+        (self.ring, self.steps) = (depth + 1, 0);
+        let needed = memory.tiles.len() * self.ring;
+        self.records.resize(needed.max(self.records.len()), Record::zeroed());
+        for (ring, states) in self.records.chunks_mut(self.ring).zip(&memory.tiles) {
+            ring[0].states = *states;
+        }
+    }
+
+    /// Writes the present state to `memory`.
+    pub fn remember(&self, memory: &mut Memory) {
+        for (ring, states) in self.records.chunks(self.ring).zip(&mut memory.tiles) {
+            *states = ring[self.steps % self.ring].states;
+        }
+    }
+
+    /// Takes one step, from one input to one output per coordinate.
+    pub fn step(&mut self, weights: &[f32], inputs: &[f32], outputs: &mut [f32]) {
+        let (weights, arch) = (Weights::new(weights), pulp::Arch::new());
+        let places = [self.steps % self.ring, (self.steps + 1) % self.ring];
+        let tiles = inputs.chunks(TILE).zip(outputs.chunks_mut(TILE));
+        for (ring, (inputs, outputs)) in self.records.chunks_mut(self.ring).zip(tiles) {
+            let [before, now] = ring.get_disjoint_mut(places).expect("a ring holds at least two records");
+            now.input = Tile::padded(inputs);
+            let output = arch.dispatch(forward::Step { weights, before, now });
+            outputs.copy_from_slice(&output.0[..outputs.len()]);
+        }
+        self.steps += 1;
+    }
+
+    /// Adds to `gradient` the derivative in the weights of `sum(adjoints * outputs)`, over all steps since
+    /// [`begin`](Self::begin), which must fit its depth. `adjoints` runs step by step. This uses up the record.
+    pub fn backward(&mut self, weights: &[f32], adjoints: &[f32], gradient: &mut [f32]) {
+        let (weights, arch) = (Weights::new(weights), pulp::Arch::new());
+        let coordinates = adjoints.len() / self.steps;
+        let mut seeds = Vec::with_capacity(self.steps);
+        for (ring, first) in self.records.chunks_mut(self.ring).zip((0..coordinates).step_by(TILE)) {
+            let tile = first..coordinates.min(first + TILE);
+            seeds.clear();
+            seeds.extend(adjoints.chunks(coordinates).map(|step| Tile::padded(&step[tile.clone()])));
+            arch.dispatch(backward::Sweep {
+                weights,
+                records: &mut ring[..=self.steps],
+                seeds: &seeds,
+                gradient,
+            });
+        }
+    }
+}
