@@ -1,24 +1,38 @@
 """Optimization inside machine learning: differentiate through a solver, or learn one."""
 
+from karush import families
+from karush._family import Family, Values
+from karush._learn import Epoch, Solver, learn, load
 from karush._native import __version__, get_num_threads, set_num_threads
 from karush._qp.numpy import QP, solve_qp
 from karush._qp.operation import QPSolution
 from karush._read import Problem, read
+from karush._report import Report
 from karush._solution import Dual, Solution
 from karush._sparse import Sparse
 from karush._status import SolveError, Status
+from karush._trace import TraceError
 
 __all__ = [
     "QP",
     "Dual",
+    "Epoch",
+    "Family",
     "Problem",
     "QPSolution",
+    "Report",
     "Solution",
     "SolveError",
+    "Solver",
     "Sparse",
     "Status",
+    "TraceError",
+    "Values",
     "__version__",
+    "families",
     "get_num_threads",
+    "learn",
+    "load",
     "read",
     "set_num_threads",
     "solve_qp",

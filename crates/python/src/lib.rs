@@ -2,6 +2,8 @@
 
 mod call;
 mod convert;
+mod family;
+mod learn;
 mod qp;
 
 use pyo3::prelude::*;
@@ -27,6 +29,9 @@ fn get_num_threads() -> usize {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MAX_GRAPH_ENTRIES", karush::expr::MAX_GRAPH_ENTRIES)?;
+    module.add_class::<family::Family>()?;
+    module.add_class::<learn::Solver>()?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     qp::register(module)?;

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 import karush
+from karush.cli.evaluate import evaluate
+from karush.cli.learn import learn
 from karush.cli.output import BAD_INPUT, NOT_SOLVED
 from karush.cli.solve import solve
 
@@ -13,6 +15,8 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(solve)
+app.command()(learn)
+app.command()(evaluate)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +13,13 @@ import typer
 import karush
 from karush._arrays import Array
 from karush._files import atomic_write
+from karush.cli.evaluate import DataOption, check_outputs, instances
 from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
 
 
 def solve(
-    file: Annotated[Path, typer.Argument(help="A problem file.")],
+    file: Annotated[Path, typer.Argument(help="A problem file, or a saved solver.")],
+    data: DataOption = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the solution and statuses to this .npz file.")
     ] = None,
@@ -23,12 +27,18 @@ def solve(
     max_iter: Annotated[int | None, typer.Option(help="The most steps for one instance.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Solve the problem, or the batch of problems, in a file."""
+    """Solve the problems in a file, or the instances in --data with a saved solver."""
     if out and out.exists() and out.samefile(file):
         raise ValueError(f"--out would overwrite the input {file}")
-    problem = karush.read(file)
+    check_outputs({"--out": out}, [data])
+    run: Callable[..., karush.Solution[Array]]
+    if data or file.suffix == ".safetensors":
+        solver = karush.load(file)
+        run = partial(solver.solve, instances(solver.family, data))
+    else:
+        run = karush.read(file).solve
     began = time.perf_counter()
-    solution = problem.solve(tol=tol, max_iter=max_iter, on_failure="nan")
+    solution = run(tol=tol, max_iter=max_iter, on_failure="nan")
     _present(file.name, solution, time.perf_counter() - began, out, as_json)
 
 

@@ -1,0 +1,116 @@
+//! Families of problems.
+
+use std::collections::BTreeMap;
+
+use karush::expr::{Encoded, Instances, Parameter, Values};
+use karush::ndarray::ArrayViewD;
+use karush::nonlinear::{self, Options};
+use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::{call, convert};
+
+/// Parameter arrays by name.
+pub type Data<'py> = BTreeMap<String, PyReadonlyArrayDyn<'py, f64>>;
+
+/// Views of `data`, which may be read without the GIL.
+pub fn named<'a>(data: &'a Data<'_>) -> Vec<(&'a str, ArrayViewD<'a, f64>)> {
+    data.iter().map(|(name, array)| (name.as_str(), array.as_array())).collect()
+}
+
+/// The exact solver's options. Those left out keep their defaults.
+pub fn options(
+    py: Python<'_>,
+    tol: Option<f64>,
+    max_iter: Option<i64>,
+    on_failure: &str,
+) -> PyResult<Options> {
+    let max_iter = max_iter.map(|limit| convert::count("max_iter", limit)).transpose()?;
+    Ok(Options {
+        tol: tol.unwrap_or(Options::default().tol),
+        max_iter: max_iter.map(|limit| limit.try_into().unwrap_or(u32::MAX)),
+        on_failure: on_failure.parse().map_err(|error| call::exception(py, error))?,
+    })
+}
+
+#[pyclass(frozen, module = "karush._native")]
+pub struct Family(pub karush::Family);
+
+#[pymethods]
+impl Family {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        text: String,
+        numbers: PyReadonlyArray1<f64>,
+        indices: PyReadonlyArray1<u32>,
+    ) -> PyResult<Self> {
+        let encoded =
+            Encoded { text, numbers: numbers.as_array().to_vec(), indices: indices.as_array().to_vec() };
+        call::released(py, || karush::Family::decode(encoded)).map(Self)
+    }
+
+    fn __getnewargs__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> (String, Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<u32>>) {
+        let Encoded { text, numbers, indices } = self.0.encode();
+        (text, numbers.into_pyarray(py), indices.into_pyarray(py))
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.0.name()
+    }
+
+    /// The numbers of variables, equalities and inequalities.
+    fn sizes(&self) -> (usize, usize, usize) {
+        (self.0.variables(), self.0.equalities(), self.0.constraints() - self.0.equalities())
+    }
+
+    fn parameters(&self) -> Vec<(String, Vec<usize>)> {
+        self.0.parameters().iter().cloned().map(|Parameter { name, shape, .. }| (name, shape)).collect()
+    }
+
+    fn is_quadratic(&self) -> bool {
+        self.0.is_quadratic()
+    }
+
+    fn batch_shape(&self, py: Python<'_>, data: Data) -> PyResult<Vec<usize>> {
+        let data = named(&data);
+        call::released(py, || Ok(Instances::new(&self.0, &data)?.shape().to_vec()))
+    }
+
+    fn solve<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+        start: convert::Optional,
+        tol: Option<f64>,
+        max_iter: Option<i64>,
+        on_failure: &str,
+    ) -> PyResult<Bound<'py, PyTuple>> {
+        let (data, options) = (named(&data), options(py, tol, max_iter, on_failure)?);
+        let start = start.as_ref().map(|start| start.as_array());
+        let solve = || {
+            let mut instances = Instances::new(&self.0, &data)?;
+            if let Some(start) = start {
+                instances = instances.with_points("start", start)?;
+            }
+            nonlinear::solve(&instances, &options)
+        };
+        convert::solution(py, call::released(py, solve)?)
+    }
+
+    fn evaluate<'py>(
+        &self,
+        py: Python<'py>,
+        y: PyReadonlyArrayDyn<f64>,
+        data: Data,
+    ) -> PyResult<[Bound<'py, PyArrayDyn<f64>>; 4]> {
+        let (y, data) = (y.as_array(), named(&data));
+        let Values { objective, gradient, equalities, inequalities } =
+            call::released(py, || self.0.evaluate(y, &data))?;
+        Ok([objective, gradient, equalities, inequalities].map(|array| array.into_pyarray(py)))
+    }
+}

@@ -1,0 +1,178 @@
+"""The stand-in for an array whose values are not known yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+from karush._trace.tape import Ids, Tape
+
+Rule = Callable[..., Any]
+
+UFUNCS: dict[str, Rule] = {}
+"""By name, the rule for each ufunc. It takes the operands, all traced."""
+FUNCTIONS: dict[Rule, Rule] = {}
+"""The rule for each other NumPy function. It takes the tape, then the function's own arguments."""
+
+_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_REDUCTIONS: dict[str, Rule] = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
+_METHODS = {"clip", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "trace", "var"}
+_ARRANGEMENTS = {"copy", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes"}
+_ARRANGEMENTS |= {"take", "transpose"}
+_NO_BRANCHES = (
+    "a family is traced once, for all values, so control flow (if, while, and, or, max, min, np.where) "
+    "cannot depend on them. Use np.maximum, np.minimum, np.abs or np.clip"
+)
+
+
+class TraceError(TypeError):
+    """A family's function did something that cannot be traced."""
+
+
+class _UntraceableAttribute(TraceError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` works."""
+
+
+class Traced(NDArrayOperatorsMixin):
+    """An array of entries on a tape. Operators and NumPy functions record what they would compute."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, tape: Tape, ids: Ids | np.intp) -> None:
+        self.tape = tape
+        self.ids = np.asarray(ids)
+
+    @classmethod
+    def of(cls, tape: Tape, node: int, shape: tuple[int, ...]) -> Traced:
+        return cls(tape, tape.ids(node).reshape(shape))
+
+    def node(self) -> int:
+        return self.tape.node(self.ids)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.ids.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.ids.ndim
+
+    @property
+    def size(self) -> int:
+        return self.ids.size
+
+    @property
+    def T(self) -> Traced:
+        return Traced(self.tape, self.ids.T)
+
+    def __repr__(self) -> str:
+        return f"Traced(shape={self.shape})"
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Traced]:
+        return (Traced(self.tape, row) for row in self.ids)
+
+    def __getitem__(self, key: Any) -> Traced:
+        return Traced(self.tape, self.ids[_checked_key(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.ids[_checked_key(key)] = lift(self.tape, value).ids
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _ARRANGEMENTS:
+            return lambda *args, **kwargs: Traced(self.tape, getattr(self.ids, name)(*args, **kwargs))
+        if name in _METHODS:
+            return partial(getattr(np, name), self)
+        if name in UFUNCS:  # On an array of objects, np.sin calls each entry's `sin`.
+            return partial(self._apply, name, self)
+        if hasattr(np.ndarray, name) and not name.startswith("_"):
+            raise _UntraceableAttribute(f"ndarray.{name} cannot be traced")
+        raise AttributeError(f"a traced array has no attribute {name!r}")
+
+    def __bool__(self) -> NoReturn:
+        raise TraceError(f"the truth of a traced value cannot be traced: {_NO_BRANCHES}")
+
+    def __float__(self) -> NoReturn:
+        raise TraceError(
+            "a traced value cannot become a Python number, as in float(), int(), the math module, or storing "
+            "it in an array of numbers. Use NumPy's functions, and np.stack or np.zeros_like for arrays"
+        )
+
+    __index__ = __int__ = __complex__ = __float__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.object_]:
+        """An array of traced scalars, which is what `np.array([y[0], y[1]])` needs."""
+        if dtype is not None and dtype != np.object_:
+            self.__float__()
+        entries = np.empty(self.shape, object)
+        for index in np.ndindex(self.shape):
+            entries[index] = self[index]
+        return entries
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        name, (out,) = ufunc.__name__, kwargs.pop("out", (None,))[:1]
+        if method == "reduce" and name in _REDUCTIONS and out is None:
+            return _REDUCTIONS[name](*inputs, **{"axis": 0, **kwargs})
+        if method != "__call__":
+            raise TraceError(f"numpy.{name}.{method} cannot be traced")
+        if kwargs:
+            raise TraceError(f"numpy.{name} cannot be traced with {', '.join(kwargs)}")
+        result = self._apply(name, *inputs)
+        # NumPy's scalars are immutable: `total += y[0]` binds a new one.
+        if out is None or (isinstance(out, Traced) and out.ndim == 0):
+            return result
+        if not isinstance(out, Traced):
+            raise TraceError(
+                "an array of numbers cannot be updated in place by a traced value: write a = a + b"
+            )
+        out[...] = result
+        return out
+
+    def __array_function__(self, function: Rule, types: Any, args: Any, kwargs: Any) -> Any:
+        name = f"{function.__module__}.{function.__name__}"
+        if function not in FUNCTIONS:
+            raise TraceError(f"{name} cannot be traced")
+        try:
+            return FUNCTIONS[function](self.tape, *args, **kwargs)
+        except TraceError:
+            raise
+        except TypeError as error:
+            raise TraceError(f"{name} cannot be traced with these arguments: {error}") from error
+
+    def _apply(self, name: str, *operands: Any) -> Any:
+        if name in _COMPARISONS:
+            raise TraceError(f"the comparison numpy.{name} cannot be traced: {_NO_BRANCHES}")
+        if name not in UFUNCS:
+            raise TraceError(f"numpy.{name} cannot be traced")
+        return UFUNCS[name](*(lift(self.tape, operand) for operand in operands))
+
+
+def lift(tape: Tape, value: Any) -> Traced:
+    """`value` on `tape`: a traced array, numbers, or any nesting of the two."""
+    if isinstance(value, Traced):
+        if value.tape is not tape:
+            raise TraceError("a traced value was kept from the tracing of another family")
+        return value
+    if isinstance(value, list | tuple) and any(isinstance(item, Traced) for item in value):
+        return Traced(tape, np.stack([lift(tape, item).ids for item in value]))
+    array = np.asarray(value)
+    if array.dtype == object and (array.ndim > 0 or isinstance(array.item(), Traced)):
+        ids = np.array([lift(tape, entry).ids for entry in array.flat], np.intp)
+        return Traced(tape, ids.reshape(array.shape))
+    if array.dtype.kind not in "biuf" or isinstance(value, np.matrix | np.ma.MaskedArray):
+        kind = f"an array of {array.dtype}" if type(value) is np.ndarray else type(value).__name__
+        raise TraceError(f"{kind} cannot be traced: only real numbers and plain arrays of them can")
+    return Traced.of(tape, tape.constant(array), array.shape)
+
+
+def _checked_key(key: Any) -> Any:
+    if any(isinstance(part, Traced) for part in (key if isinstance(key, tuple) else (key,))):
+        raise TraceError("indexing by a traced value cannot be traced")
+    return key

@@ -1,0 +1,61 @@
+"""Rules for NumPy's elementwise functions."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from karush._trace.array import UFUNCS, Traced
+
+_UNARY = (
+    "negative absolute sign sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh expit"
+)
+_BINARY = "add subtract multiply divide maximum arctan2"
+
+
+def _unary(name: str, a: Traced) -> Traced:
+    return Traced.of(a.tape, a.tape.record("unary", [name, a.node()], a.size), a.shape)
+
+
+def _binary(name: str, a: Traced, b: Traced) -> Traced:
+    tape, shape = a.tape, np.broadcast_shapes(a.shape, b.shape)
+    nodes = [x.node() if x.size == 1 else tape.node(np.broadcast_to(x.ids, shape)) for x in (a, b)]
+    return Traced.of(tape, tape.record("binary", [name, *nodes], math.prod(shape)), shape)
+
+
+def _power(base: Traced, exponent: Traced) -> Any:
+    """Squares are products, which are faster and let a quadratic program be seen as one."""
+    if exponent.ndim == 0 and exponent.node() == base.tape.constant(np.array(2)):
+        return _square(base)
+    return _binary("power", base, exponent)
+
+
+def _square(a: Traced) -> Any:
+    known = a.tape.squares.get(a.node())
+    return a * a if known is None else Traced.of(a.tape, known, a.shape)
+
+
+UFUNCS.update({name: partial(_unary, name) for name in _UNARY.split()})
+UFUNCS.update({name: partial(_binary, name) for name in _BINARY.split()})
+UFUNCS.update(
+    power=_power,
+    float_power=_power,
+    positive=lambda a: a.copy(),
+    conjugate=lambda a: a.copy(),
+    fabs=abs,
+    square=_square,
+    reciprocal=lambda a: 1 / a,
+    minimum=lambda a, b: -np.maximum(-a, -b),
+    hypot=lambda a, b: np.sqrt(a * a + b * b),
+    exp2=lambda a: np.exp(math.log(2) * a),
+    log2=lambda a: np.log(a) / math.log(2),
+    log10=lambda a: np.log(a) / math.log(10),
+    logaddexp=lambda a, b: a + _unary("softplus", b - a),
+    logit=lambda a: np.log(a) - np.log1p(-a),
+    arctanh=lambda a: (np.log1p(a) - np.log1p(-a)) / 2,
+    deg2rad=lambda a: a * (math.pi / 180),
+    radians=lambda a: a * (math.pi / 180),
+    rad2deg=lambda a: a * (180 / math.pi),
+    degrees=lambda a: a * (180 / math.pi),
+)

@@ -1,0 +1,77 @@
+"""`karush evaluate`, and the report that it shares with `karush learn`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import karush
+from karush._arrays import Array
+from karush._read.npz import read_arrays
+from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
+
+UNSEEN = 100
+"""The instances that a report is on, unless the user gives them."""
+
+DataOption = Annotated[Path | None, typer.Option(help="An .npz file with one array for each parameter.")]
+PlotOption = Annotated[
+    Path | None, typer.Option(help="Draw gap and violation against iteration in this file.")
+]
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A saved solver.")],
+    data: DataOption = None,
+    plot: PlotOption = None,
+    seed: Annotated[
+        int, typer.Option(min=0, help="Draws a built-in family's instances, without --data.")
+    ] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure a saved solver's predictions against the exact optima."""
+    check_outputs({"--plot": plot}, [model, data])
+    solver = karush.load(model)
+    present(solver.evaluate(instances(solver.family, data, seed)), plot, as_json, {}, {})
+
+
+def instances(family: karush.Family, data: Path | None, seed: int = 0) -> dict[str, Array]:
+    """Those in `data`, or else a sample that `karush learn` does not train on."""
+    return read_arrays(data) if data else sampled(family, UNSEEN, [seed, 1])
+
+
+def sampled(family: karush.Family, count: int, seed: list[int]) -> dict[str, Array]:
+    if not family.parameters:
+        return {}
+    if family.name not in karush.families.NAMES:
+        raise ValueError(f"--data is needed: an .npz file with the arrays {', '.join(family.parameters)}")
+    return karush.families.sample(family, count, np.random.default_rng(seed))
+
+
+def check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None]) -> None:
+    """Refuses, before the work, the files that could not or should not be written after it."""
+    taken = {path.resolve() for path in inputs if path}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"{option} must name a file in a folder that exists, not {path}")
+        if path.resolve() in taken:
+            raise ValueError(f"{option} would overwrite {path}")
+        if option == "--plot" and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise ValueError(f"--plot must end in .png, .svg or .pdf, not {path}")
+        taken.add(path.resolve())
+
+
+def present(
+    report: karush.Report, plot: Path | None, as_json: bool, fields: dict[str, Any], rows: dict[str, str]
+) -> None:
+    """Prints the report with further JSON `fields` or table `rows`."""
+    if plot:
+        report.plot(plot)
+    if as_json:
+        print_json(report.to_dict() | fields)
+    else:
+        print_table(report.title, report.rows() | rows)
+    if report.unsolved:
+        raise typer.Exit(NOT_SOLVED)

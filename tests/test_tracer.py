@@ -1,0 +1,162 @@
+"""Traced functions against NumPy itself, and their gradients against finite differences."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+
+import karush
+
+rng = np.random.default_rng(0)
+A, B, T = rng.normal(size=(4, 6)), rng.normal(size=(3, 2)), rng.normal(size=(2, 4, 2))
+
+
+def with_views(y, M):
+    z = np.zeros_like(y)
+    view = z[::2]
+    view += y[:3]
+    z[1] = M[0, 0] * y[5]
+    first = kept = y[0]
+    first += 1
+    M *= y[1]
+    return np.hstack([z, first, kept, M[1]])
+
+
+def with_a_loop(y, M):
+    state, cost = np.zeros(2), 0
+    for control in y.reshape(3, 2):
+        state = np.array([state[0] + np.cos(state[1]) * control[0], state[1] + control[1]])
+        cost += np.sum(np.sin(state) ** 2) + state @ M[:, 0]
+    return cost
+
+
+UNARY = (
+    "negative positive abs fabs sign sqrt square reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan "
+    "arcsin arccos arctan arctanh sinh cosh tanh radians degrees deg2rad rad2deg"
+)
+BINARY = "add subtract multiply divide power float_power maximum minimum hypot arctan2 logaddexp"
+EXPRESSIONS = [
+    *(f"np.{name}(y)" for name in UNARY.split()),
+    *(f"np.{name}(y[:, None], y[:2] * M[0, 0])" for name in BINARY.split()),
+    *(f"np.{name}(y.reshape(2, 3) * M{rest})" for name in ["sum", "mean", "prod", "max", "min", "var", "std"]
+      for rest in ["", ", 0", ", axis=-1, keepdims=True"]),
+    *(f"np.linalg.norm({arguments})" for arguments in ["y", "y, 1", "y, 3", "y, np.inf", "M * y[0], axis=1"]),
+    "special.expit(y) + special.logit(y)",
+    "2 ** y + y ** 3 + y ** -0.5 + y ** np.arange(6) + 1 / y - abs(0.5 - y)",
+    "np.linalg.norm(M * y[:3], axis=0) ** 2",
+    "A @ np.sin(y)",
+    "y[:4] @ A",
+    "y @ y",
+    "M @ y[:3]",
+    "y[:2] @ M",
+    "M @ y.reshape(3, 2)",
+    "y.reshape(2, 3) @ B",
+    "B @ y.reshape(2, 3)",
+    "y.reshape(3, 2).T @ y.reshape(3, 2)",
+    "T @ y.reshape(2, 3)",
+    "y[:4] @ T",
+    "y[:4].reshape(2, 1, 2) @ T.swapaxes(1, 2)",
+    "A.dot(y) @ np.dot(A, y) + np.dot(2, y) + np.vdot(y, M) + np.inner(y, y) + np.vecdot(y, y)",
+    "np.dot(y[:4], T)",
+    "np.tensordot(T, y[:4].reshape(2, 2), ([0, 2], [1, 0]))",
+    "np.linalg.multi_dot([y[:4], A, y])",
+    "np.einsum('i,ij,j', y[:4], A, y)",
+    "np.einsum('ij,kj->ki', M, y.reshape(2, 3))",
+    "np.trace(np.outer(y, y), 1) + np.einsum('ii', np.outer(y, M))",
+    "y[::-2] * y[[0, 0, 5]] + y[np.arange(6) % 2 == 0] + y[-1]",
+    "y.reshape(2, 3)[..., None][1, 1:]",
+    "y.reshape(2, 3, order='F').flatten()",
+    "np.concatenate([y[4:], [1.5], M[0] * y[0], y[:0]])",
+    "np.stack([y[:3], M[1], np.ones(3)], axis=1) * y[1]",
+    "np.vstack([M, y[:3]]) @ np.column_stack([y[:3], y[3:]])",
+    "np.roll(y, 2) * np.flip(y) + np.tile(y[:2], 3) + np.repeat(y[:2], 3)",
+    "np.diag(y) @ np.triu(np.outer(y, y))",
+    "np.pad(y, 1) * np.pad(y, 1, mode='edge')",
+    "np.append(np.split(y, 2)[1], 4.0)",
+    "np.diff(y ** 2, 2)",
+    "np.cumsum(y) * y.reshape(3, 2).cumsum(0).ravel()",
+    "np.clip(y, 0.4, 0.6) + y.clip(max=0.5)",
+    "np.where(np.arange(6) < 2, y, -y[::-1]) + np.ones_like(y) + np.full_like(y, y[0])",
+    "np.array([y[0] * y[1], 2.0, np.exp(y[2])])",
+    "np.array([y[:3], M[0]]) * y[3:]",
+    "sum(a * b for a, b in zip(y, y[1:])) + np.add.reduce(y) + len(y) * y.size",
+    "with_views(y, M)",
+    "with_a_loop(y, M)",
+    "np.float64(3.0) * M.sum()",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_values_and_gradients_match_numpy(expression):
+    function = eval(f"lambda y, M: {expression}", globals() | {"special": scipy.special})
+    rng = np.random.default_rng(1)
+    Y, Ms = rng.uniform(0.1, 0.9, (3, 6)), rng.uniform(0.5, 1.5, (3, 2, 3))
+    weights = rng.normal(size=np.shape(function(Y[0].copy(), Ms[0].copy())))
+
+    def objective(y, M):
+        return np.sum(weights * function(y.copy(), M.copy()))
+
+    family = karush.Family(6, {"M": (2, 3)}, objective, inequalities=function)
+    for given in (Ms, Ms[0]):
+        values = family.evaluate(Y, {"M": given})
+        for i, (y, M) in enumerate(zip(Y, np.broadcast_to(given, Ms.shape), strict=True)):
+            expected = np.ravel(function(y.copy(), M.copy()))
+            np.testing.assert_allclose(values.inequalities[i], expected, rtol=1e-12, atol=1e-13)
+            slopes = [(objective(y + step, M) - objective(y - step, M)) / 2e-6 for step in 1e-6 * np.eye(6)]
+            np.testing.assert_allclose(values.gradient[i], slopes, rtol=1e-6, atol=1e-7)
+
+
+def stores_in_numbers(y):
+    out = np.zeros(2)
+    out[0] = y[0]
+    return out.sum()
+
+
+def updates_numbers(y):
+    out = np.zeros(3)
+    out += y
+    return out.sum()
+
+
+@pytest.mark.parametrize(
+    ("objective", "named"),
+    [
+        (lambda y: y[0] if y[1] > 0 else y[2], "comparison numpy.greater.*control flow"),
+        (lambda y: y[0] if y[1] else y[2], "control flow"),
+        (lambda y: max(y[0], 0), "control flow"),
+        (lambda y: np.where(y, y, 0).sum(), "numpy.where"),
+        (lambda y: math.sin(y[0]), "math module"),
+        (lambda y: np.asarray(y, float).sum(), "cannot become a Python number"),
+        (stores_in_numbers, "storing it in an array of numbers"),
+        (updates_numbers, "in place"),
+        (lambda y: np.sort(y)[0], "numpy.sort"),
+        (lambda y: y.argmax(), "argmax"),
+        (lambda y: np.floor(y).sum(), "numpy.floor"),
+        (lambda y: (y % 2).sum(), "numpy.remainder"),
+        (lambda y: np.linalg.det(np.diag(y)), "numpy.linalg.det"),
+        (lambda y: np.linalg.norm(np.diag(y), 2), "numpy.linalg.norm"),
+        (lambda y: np.multiply.outer(y, y).sum(), "numpy.multiply.outer"),
+        (lambda y: np.sum(y, where=[True, False, True]), "numpy.sum.*where"),
+        (lambda y: y[y[0]], "indexing"),
+        (lambda y: (1j * y).sum(), "complex"),
+        (lambda y: None, "returned None"),
+    ],
+)
+def test_what_cannot_be_traced_is_named(objective, named):
+    with pytest.raises(karush.TraceError, match=f"objective.*{named}"):
+        karush.Family(3, {}, objective)
+
+
+def test_a_value_from_another_trace_is_refused():
+    kept = []
+    karush.Family(2, {}, lambda y: kept.append(y) or y.sum())
+    with pytest.raises(karush.TraceError, match="another family"):
+        karush.Family(2, {}, lambda y: y @ kept[0])
+
+
+def test_a_huge_array_is_refused_before_it_is_made():
+    with pytest.raises(ValueError, match="past the limit"):
+        karush.Family(10**12, {}, np.sum)
+    with pytest.raises(ValueError, match="past the limit"):
+        karush.Family(10**5, {}, lambda y: np.outer(y, y).sum())
