@@ -4,7 +4,7 @@
     python benchmarks/switch_l2o.py quality [family ...] [--seeds 0 1 2] [--family-seed 0]
 
 `speed` times whole epochs on problem (8): 200 instances, 100 steps, unrolled by 20. Karush's time includes
-validating after each epoch; PyTorch's does not. Both run the network in float32 on the same threads.
+validating after each epoch; PyTorch's does not, nor its compilation. Both use float32.
 `quality` trains with default settings on 200 instances, validates on 100, and reports on 500 unseen ones.
 """
 
@@ -12,6 +12,7 @@ import argparse
 import itertools
 import statistics
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,35 +33,54 @@ def karush_epochs(epochs: int, batch: int) -> list[float]:
     return [end - start for start, end in itertools.pairwise(ends)]
 
 
-def torch_epochs(epochs: int, batch: int) -> list[float]:
-    """The loss's gradient is written by hand, so autograd sees only the network."""
+def torch_epochs(epochs: int, batch: int, compiled: bool) -> list[float]:
+    """The loss's gradient is written by hand, so autograd sees only the network. Features are rows and
+    coordinates are columns, which at the paper's batch is twice as fast as `torch.nn.LSTM`."""
     import torch
+    from torch import Tensor
 
     torch.set_num_threads(karush.get_num_threads())
     rng = np.random.default_rng(0)
     drawn = rng.uniform(size=100), rng.uniform(size=100), rng.normal(size=(50, 100))
     Q, p, A, X = (torch.tensor(a, dtype=torch.float32) for a in (*drawn, rng.uniform(-1, 1, (INSTANCES, 50))))
-    lstm, readout = torch.nn.LSTM(1, HIDDEN, num_layers=2), torch.nn.Linear(HIDDEN, 1)
-    adam = torch.optim.Adam([*lstm.parameters(), *readout.parameters()], lr=3e-3, fused=True)
+    lower, upper = torch.nn.Linear(1 + HIDDEN, 4 * HIDDEN), torch.nn.Linear(2 * HIDDEN, 4 * HIDDEN)
+    readout = torch.nn.Linear(HIDDEN, 1)
+    adam = torch.optim.Adam(torch.nn.ModuleList([lower, upper, readout]).parameters(), lr=3e-3, fused=True)
 
-    def gradient(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    def affine(layer: torch.nn.Linear, *features: Tensor) -> Tensor:
+        return torch.addmm(layer.bias[:, None], layer.weight, torch.cat(features))
+
+    def lstm(layer: torch.nn.Linear, below: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
+        gates, candidate = torch.split(affine(layer, below, hidden), 3 * HIDDEN)
+        write, keep, show = gates.sigmoid().chunk(3)
+        cell = torch.addcmul(keep * cell, write, candidate.tanh())
+        return [show * cell.tanh(), cell]
+
+    def gradient(y: Tensor, x: Tensor) -> Tensor:
         excess = (y @ A.T - x).clamp_min(0)
         return torch.where(excess.amax(1, keepdim=True) <= SLACK, Q * y + p, 2 * excess @ A)
 
-    def train(x: torch.Tensor) -> None:
-        y, state = torch.zeros(len(x), 100), None
-        slope = gradient(y, x)
+    def step(x: Tensor, slope: Tensor, y: Tensor, *state: Tensor) -> list[Tensor]:
+        first = lstm(lower, slope.view(1, -1), *state[:2])
+        second = lstm(upper, first[0], *state[2:])
+        y = y + 0.1 * affine(readout, second[0]).view_as(y)
+        slope = gradient(y.detach(), x)
+        return [(slope * y).sum(), slope, y, *first, *second]
+
+    advance: Any = torch.compile(step, dynamic=False) if compiled else step
+
+    def train(x: Tensor) -> None:
+        state = [torch.zeros(len(x), 100), *(torch.zeros(HIDDEN, 100 * len(x)) for _ in range(4))]
+        slope = gradient(state[0], x)
         for _ in range(STEPS // UNROLL):
-            loss: Any = 0
+            total: Any = 0
+            state = [part.detach().requires_grad_() for part in state]
             for _ in range(UNROLL):
-                hidden, state = lstm(slope.view(1, -1, 1), state)
-                y = y + 0.1 * readout(hidden).view_as(y)
-                slope = gradient(y.detach(), x)
-                loss = loss + (slope * y).sum()
+                loss, slope, *state = advance(x, slope, *state)
+                total, slope = total + loss, slope.detach()
             adam.zero_grad()
-            (loss / len(x)).backward()
+            (total / len(x)).backward()
             adam.step()
-            y, state = y.detach(), tuple(part.detach() for part in state or ())
 
     seconds = []
     for _ in range(epochs):
@@ -73,12 +93,11 @@ def torch_epochs(epochs: int, batch: int) -> list[float]:
 
 def speed(epochs: int) -> None:
     print(f"Median seconds per epoch, {karush.get_num_threads()} threads")
-    print(f"{'batch':>6}{'Karush':>9}{'PyTorch':>9}{'ratio':>7}")
-    for batch in (10, 50, INSTANCES):
-        ours, theirs = (
-            statistics.median(run(epochs + 1, batch)[1:]) for run in (karush_epochs, torch_epochs)
-        )
-        print(f"{batch:>6}{ours:>9.3f}{theirs:>9.3f}{theirs / ours:>7.1f}", flush=True)
+    print(f"{'batch':>6}{'Karush':>9}{'PyTorch':>9}{'compiled':>10}{'times the faster':>18}")
+    for batch in (10, INSTANCES):
+        runs = karush_epochs, partial(torch_epochs, compiled=False), partial(torch_epochs, compiled=True)
+        ours, eager, compiled = (statistics.median(run(epochs + 1, batch)[1:]) for run in runs)
+        print(f"{batch:>6}{ours:>9.3f}{eager:>9.3f}{compiled:>10.3f}{min(eager, compiled) / ours:>18.1f}")
 
 
 def quality(names: list[str], seeds: list[int], family_seed: int) -> None:
