@@ -2,8 +2,9 @@
 
 mod active_set;
 pub mod canonical;
-pub mod interior;
+mod interior;
 pub mod kkt;
+mod lockstep;
 mod qp;
 
 pub use qp::{

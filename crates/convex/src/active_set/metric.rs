@@ -17,8 +17,8 @@ use crate::canonical::{Matrix, Sizes};
 const ELIMINATED_SHARE: f64 = 1e-12;
 /// The Gram matrix of a shared problem is stored whole up to this many constraints (32 MB).
 const SHARED_GRAM: usize = 2048;
-/// Normals with more entries than this leave the second-level cache, and a row at a time gets slow.
-const CACHED_NORMALS: usize = 1 << 16;
+/// Normals with more entries than this leave the first-level cache, and a row at a time gets slow.
+const CACHED_NORMALS: usize = 1 << 12;
 
 /// The normals, indexed from the first constraint of `range`.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +66,7 @@ impl Normals {
         normals.sizes.reset(normals.range.len(), 0.0);
         normals.measure(root);
         let root = if sizes.equalities > 0 { normals.eliminate(sizes, root) } else { root.clone() };
-        if normals.range.len() <= SHARED_GRAM {
+        if normals.range.len() <= SHARED_GRAM.min(16 * sizes.variables) {
             normals.store_gram(&root);
         }
         (root, normals)

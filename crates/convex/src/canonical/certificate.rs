@@ -19,7 +19,7 @@ const OBJECTIVE_FLOOR: f64 = 1e-2;
 /// direction would pass, though the objective falls without limit there.
 const CANCELLATION: f64 = 1e4;
 /// A constraint within this relative distance of a limit touches it.
-const TOUCHING: f64 = 1e-11;
+pub const TOUCHING: f64 = 1e-11;
 /// The largest relative error of a certificate. Its margin must exceed the tolerance.
 const EXACT: f64 = 1e-12;
 /// A certificate's margin must exceed its own error by this factor.

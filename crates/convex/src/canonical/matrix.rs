@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use karush_core::dense::{Table, combine_with_size, dots_with_size};
+use karush_core::dense::{Table, combine, combine_with_size, dots_with_size};
 
 /// Where a sparse matrix has entries: compressed columns, with rows ascending and none repeated.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -78,6 +78,26 @@ impl Matrix {
         }
     }
 
+    /// Entry `(j, j)`.
+    #[inline]
+    pub fn diagonal(&self, j: usize) -> f64 {
+        match self {
+            Self::Dense(table) => table.row(j)[j],
+            Self::Sparse(pattern, values) => {
+                pattern.column(j).find(|&k| pattern.rows[k] == j).map_or(0.0, |k| values[k])
+            }
+        }
+    }
+
+    /// `out += weight * column j`.
+    #[inline]
+    pub fn add_column(&self, j: usize, weight: f64, out: &mut [f64]) {
+        match self {
+            Self::Dense(table) => combine(out, table.rows().slice(j..j + 1), &[weight]),
+            Self::Sparse(..) => self.for_each_in(j, |i, entry| out[i] += weight * entry),
+        }
+    }
+
     /// Visits `(row, value)` down column `j`. A dense column's zeros are skipped.
     #[inline]
     pub fn for_each_in(&self, j: usize, mut visit: impl FnMut(usize, f64)) {
@@ -95,6 +115,16 @@ impl Matrix {
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
         (0..self.columns()).for_each(|j| self.for_each_in(j, |i, value| visit(i, j, value)));
+    }
+
+    /// The table of a dense matrix, to fill. A sparse matrix becomes an empty dense one.
+    #[inline]
+    pub fn make_dense(&mut self) -> &mut Table {
+        if let Self::Sparse(..) = self {
+            *self = Self::default();
+        }
+        let Self::Dense(table) = self else { unreachable!("the default is dense") };
+        table
     }
 
     /// The columns as the rows of a table, written into `spare` if the matrix is sparse.

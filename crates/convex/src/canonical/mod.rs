@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 use karush_core::Status;
 use karush_core::dense::{Vector, padded};
 
-pub use certificate::{Certifier, NO_LIMIT};
+pub use certificate::{Certifier, NO_LIMIT, TOUCHING};
 pub use matrix::{Matrix, Pattern};
 pub use scaling::Scaling;
 

@@ -1,16 +1,13 @@
-//! The work that a batch's instances share, and keeping it between calls.
+//! Keeping a batch's shared work between calls.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 use karush_core::Result;
 
 use super::data::{Data, Dims, MatrixInput};
-use super::load::Loader;
-use super::method::{Method, choose};
-use super::structure::Structure;
-use crate::active_set::{Curvature, Normals, Root};
-use crate::canonical::{Matrix, Scaling, Settings};
+use super::shared::Shared;
+use crate::canonical::Settings;
 
 /// A cache that lives on is assumed to serve this many instances.
 const EXPECTED_USES: usize = 10_000;
@@ -104,59 +101,5 @@ impl Cache {
         (old.dims, old.tol, old.smoothed, old.uses) == (new.dims, new.tol, new.smoothed, new.uses)
             && shared.structure.bounds.iter().all(|bound| data.is_hard(bound.side))
             && (self.reuse == Reuse::Constant || old.matrices.iter().zip(data.matrices()).all(same))
-    }
-}
-
-/// What is computed once for a batch. A part is absent if it differs between instances.
-#[derive(Debug)]
-pub(super) struct Shared {
-    pub structure: Structure,
-
-    pub cost: Option<Matrix>,
-    pub rows: Option<Matrix>,
-    /// Used only if both matrices are shared.
-    pub scaling: OnceLock<Scaling>,
-    pub root: Option<Root>,
-    pub normals: Option<Normals>,
-}
-
-impl Shared {
-    /// `uses` is the number of instances that the work is expected to serve.
-    fn new(data: &Data<'_>, settings: &Settings, uses: usize) -> Result<Self> {
-        let (structure, items) = (Structure::new(data, settings.smooth > 0.0), data.items());
-        let loader = Loader { dims: data.dims, structure: &structure, items: &items };
-        let (mut cost, mut rows) = (None, None);
-        if items.Q.is_shared() {
-            loader.cost(0, cost.insert(Matrix::default()));
-        }
-        if items.G.is_shared() && items.A.is_shared() {
-            loader.rows(0, rows.insert(Matrix::default()));
-        }
-        let uses = if cost.is_some() && rows.is_some() { uses } else { 1 };
-        let method = choose(&structure, settings, uses)?;
-        let mut shared = Self { structure, cost, rows, scaling: OnceLock::new(), root: None, normals: None };
-        if method == Method::ActiveSet {
-            shared.factor(settings, uses)?;
-        }
-        Ok(shared)
-    }
-
-    fn factor(&mut self, settings: &Settings, uses: usize) -> Result<()> {
-        /// Eliminating equalities and storing the Gram matrix pay from this many instances.
-        const WORTH_PREPARING: usize = 8;
-        let Some(cost) = &self.cost else { return Ok(()) };
-        let (root, sizes) = (self.root.insert(Root::default()), self.structure.sizes);
-        root.factor(cost, settings)?;
-        let Some(rows) = self.rows.as_ref().filter(|_| root.curvature != Curvature::Nonconvex) else {
-            return Ok(());
-        };
-        let normals = self.normals.insert(Normals::default());
-        if uses >= WORTH_PREPARING && rows.is_finite() {
-            (*root, *normals) = Normals::prepare(sizes, root, rows);
-            self.scaling.get_or_init(|| Scaling::new(sizes, cost, rows));
-        } else {
-            normals.build(sizes, root, rows);
-        }
-        Ok(())
     }
 }

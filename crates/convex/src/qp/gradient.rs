@@ -17,7 +17,6 @@
 use karush_core::Result;
 use ndarray::{ArrayD, arr0};
 
-use super::cache::Cache;
 use super::data::Data;
 use super::linear::System;
 use super::outer::{Block, sum_outer_products, sum_vectors};
@@ -40,15 +39,19 @@ impl Qp<'_> {
     ) -> Result<Parts<Option<ArrayD<f64>>>> {
         let (site, settings) = (Site::new(Data::new(self)?, at)?, self.options.settings()?);
         let weights = cotangent.value.as_ref().map(|weights| site.scalars("value", weights)).transpose()?;
-        let needs_point = wanted.Q || wanted.G || wanted.A || weights.is_some();
+        let needs_point = wanted.Q || wanted.G || wanted.A || weights.is_some() || settings.smooth > 0.0;
         let point =
             if needs_point { site.stack(&at.outputs)? } else { Stacked { entries: Vec::new(), width: 1 } };
 
         let mut adjoint = site.stack(cotangent)?;
-        if site.data.count > 0 {
-            let shared = Cache::get(self.cache, &site.data, &settings)?;
-            System { site: &site, shared: &shared, settings }.solve(&mut adjoint)?;
+        if let Some(weights) = weights.as_ref().filter(|_| settings.smooth > 0.0) {
+            for i in site.instances() {
+                site.barrier_slopes(&point, settings.smooth, i, |k, slope| {
+                    adjoint.row_mut(i)[k] += weights[i] * slope
+                });
+            }
         }
+        System::new(self.cache, &site, &point, settings)?.solve(&mut adjoint)?;
         let shifted = |share: f64| {
             let weights = weights.as_ref()?;
             let mut shifted = adjoint.clone();

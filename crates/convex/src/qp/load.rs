@@ -1,7 +1,7 @@
 //! One instance, from the caller's form to the canonical one and back.
 
 use karush_core::batch::Items;
-use karush_core::dense::{Table, transpose};
+use karush_core::dense::transpose;
 
 use super::data::Dims;
 use super::structure::{Bound, Gather, Structure};
@@ -50,7 +50,7 @@ impl Loader<'_> {
         if let Some(gather) = &self.structure.cost {
             return gather.fill([entries; 2], 0.5, out);
         }
-        let table = dense(out);
+        let table = out.make_dense();
         transpose(table, n, n, |i| &entries[i * n..][..n]);
         for (i, row) in entries.chunks_exact(n).enumerate() {
             table
@@ -61,15 +61,15 @@ impl Loader<'_> {
         }
     }
 
-    /// Writes `C`.
+    /// Writes `C`. If it is dense, it takes only the `general` rows of `G`.
     #[inline]
-    pub fn rows(&self, instance: usize, out: &mut Matrix) {
+    pub fn rows(&self, instance: usize, general: &[usize], out: &mut Matrix) {
         let (inequalities, equalities) = (self.items.G.get(instance), self.items.A.get(instance));
         if let Some(gather) = &self.structure.rows {
             return gather.fill([inequalities, equalities], 1.0, out);
         }
-        let (general, n) = (&self.structure.general, self.dims.variables);
-        transpose(dense(out), self.structure.sizes.rows(), n, |i| match general.get(i) {
+        let n = self.dims.variables;
+        transpose(out.make_dense(), general.len() + self.dims.equalities, n, |i| match general.get(i) {
             Some(row) => &inequalities[row * n..][..n],
             None => &equalities[(i - general.len()) * n..][..n],
         });
@@ -295,15 +295,6 @@ impl Loader<'_> {
 #[inline]
 fn every(entries: &[f64], test: impl Fn(f64) -> bool) -> bool {
     entries.iter().fold(true, |all, &entry| all & test(entry))
-}
-
-#[inline]
-fn dense(matrix: &mut Matrix) -> &mut Table {
-    if let Matrix::Sparse(..) = matrix {
-        *matrix = Matrix::default();
-    }
-    let Matrix::Dense(table) = matrix else { unreachable!("the default is dense") };
-    table
 }
 
 impl Gather {

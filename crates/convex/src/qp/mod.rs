@@ -3,11 +3,15 @@
 mod cache;
 mod data;
 mod gradient;
+mod groups;
 mod linear;
 mod load;
 mod method;
 mod outer;
+mod piece;
+mod shared;
 mod solve;
+mod solver;
 mod stacked;
 mod structure;
 
@@ -262,6 +266,7 @@ pub struct Point<'a> {
 /// The values of [`QpSolution::contact`].
 mod contact {
 
+    pub const SLACK: i8 = 0;
     pub const ACTIVE: i8 = 1;
     pub const VIOLATED: i8 = 2;
     pub const SMOOTHED: i8 = 3;

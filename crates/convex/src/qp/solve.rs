@@ -1,15 +1,21 @@
 //! The forward pass over a batch.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use karush_core::batch::Tuple;
-use karush_core::{Dual, Error, Result, Solution, Status, threads};
+use karush_core::{Dual, Error, OnFailure, Result, Solution, Status, threads};
 use ndarray::{ArrayD, Axis, Zip};
 
-use super::cache::{Cache, Shared};
-use super::data::{Data, Dims};
+use super::cache::Cache;
+use super::data::Data;
+use super::groups::lanes_from;
 use super::load::{Defect, Loader, Owners, Sides};
-use super::method::{Solver, nanoseconds};
-use super::{Certificate, Qp, QpSolution};
+use super::piece::Piece;
+use super::shared::Shared;
+use super::solver::Solver;
+use super::{Certificate, Qp, QpSolution, contact};
 use crate::canonical::{Contact, Settings};
+use crate::lockstep::{Group, LANES};
 
 impl Qp<'_> {
     /// Solves every instance.
@@ -21,23 +27,15 @@ impl Qp<'_> {
             let (shared, items) = (Cache::get(self.cache, &data, &settings)?, data.items());
             let loader = Loader { dims: data.dims, structure: &shared.structure, items: &items };
             let warm = warm.as_ref().and_then(|contacts| contacts.as_slice());
-            let job = Job { shared: &shared, loader, settings, warm };
-            let (mut rest, len) = (Piece::all(&mut result), threads::piece_len(nanoseconds(&shared)));
-            let pieces = (0..data.count).step_by(len).map(|first| (first, rest.split_off(len, data.dims)));
-            threads::for_each(pieces, Workspace::default, |space, (first, mut piece)| {
-                (first..first + piece.status.len())
-                    .try_for_each(|i| job.run(space, i, piece.split_off(1, data.dims)))
-            })?;
+            let job = Job { shared: &shared, loader, settings, warm, fell_back: AtomicBool::new(false) };
+            job.run_all(Piece::all(&mut result))?;
+            result.solution.method = shared.plan.name(job.fell_back.into_inner());
         }
-        result.certificate = certificate(&result.solution);
-        result.solution = result.solution.settle(self.options.on_failure)?;
-        if !result.ok() && self.options.on_failure == karush_core::OnFailure::Nan {
-            let rows = result.violation.lanes_mut(Axis(data.batch.len()));
-            Zip::from(rows).and(&result.solution.status).for_each(|mut row, status| {
-                if *status != Status::Solved {
-                    row.fill(f64::NAN);
-                }
-            });
+        if !result.ok() {
+            result.certificate = certificate(&result.solution);
+            result.solution = result.solution.settle(self.options.on_failure)?;
+            let filler = if self.options.on_failure == OnFailure::Nan { f64::NAN } else { 0.0 };
+            fill_unless(Status::Solved, &result.solution.status, &mut result.violation, filler);
         }
         Ok(result)
     }
@@ -69,7 +67,7 @@ fn allocate(data: &Data<'_>) -> QpSolution {
         status: ArrayD::default(batch),
         residual: ArrayD::zeros(batch),
         iterations: ArrayD::zeros(batch),
-        method: "active_set",
+        method: "none",
     };
     let contact = ArrayD::zeros(data.shape(&[dims.sides()]));
     QpSolution { solution, violation: zeros(dims.inequalities), contact, certificate: None }
@@ -79,13 +77,7 @@ fn allocate(data: &Data<'_>) -> QpSolution {
 fn certificate(solution: &Solution) -> Option<Certificate> {
     let keep = |kept: Status, array: &ArrayD<f64>| {
         let mut array = array.clone();
-        Zip::from(array.lanes_mut(Axis(solution.status.ndim()))).and(&solution.status).for_each(
-            |mut row, status| {
-                if *status != kept {
-                    row.fill(0.0);
-                }
-            },
-        );
+        fill_unless(kept, &solution.status, &mut array, 0.0);
         array
     };
     solution.status.iter().any(|status| matches!(status, Status::Infeasible | Status::Unbounded)).then(|| {
@@ -96,65 +88,19 @@ fn certificate(solution: &Solution) -> Option<Certificate> {
     })
 }
 
-/// The outputs of consecutive instances.
-struct Piece<'a> {
-    x: &'a mut [f64],
-    value: &'a mut [f64],
-    dual: Dual<&'a mut [f64]>,
-    violation: &'a mut [f64],
-    contact: &'a mut [i8],
-    status: &'a mut [Status],
-    residual: &'a mut [f64],
-    iterations: &'a mut [u32],
-}
-
-impl<'a> Piece<'a> {
-    fn all(result: &'a mut QpSolution) -> Self {
-        fn flat<T>(array: &mut ArrayD<T>) -> &mut [T] {
-            array.as_slice_mut().expect("outputs are contiguous")
+/// Fills the row of each instance whose status is not `kept`.
+fn fill_unless(kept: Status, status: &ArrayD<Status>, array: &mut ArrayD<f64>, filler: f64) {
+    Zip::from(array.lanes_mut(Axis(status.ndim()))).and(status).for_each(|mut row, status| {
+        if *status != kept {
+            row.fill(filler);
         }
-        let Solution { x, value, dual: Dual { eq, ineq, lb, ub }, status, residual, iterations, .. } =
-            &mut result.solution;
-        Self {
-            x: flat(x),
-            value: flat(value),
-            dual: Dual { eq, ineq, lb, ub }.map(flat),
-            violation: flat(&mut result.violation),
-            contact: flat(&mut result.contact),
-            status: flat(status),
-            residual: flat(residual),
-            iterations: flat(iterations),
-        }
-    }
-
-    /// Takes up to `count` instances from the front.
-    #[inline(always)]
-    fn split_off(&mut self, count: usize, dims: Dims) -> Self {
-        fn front<'a, T>(rest: &mut &'a mut [T], len: usize) -> &'a mut [T] {
-            rest.split_off_mut(..len).expect("outputs have a row per instance")
-        }
-        let count = count.min(self.status.len());
-        Self {
-            x: front(&mut self.x, count * dims.variables),
-            value: front(&mut self.value, count),
-            dual: Dual {
-                eq: front(&mut self.dual.eq, count * dims.equalities),
-                ineq: front(&mut self.dual.ineq, count * dims.inequalities),
-                lb: front(&mut self.dual.lb, count * dims.variables),
-                ub: front(&mut self.dual.ub, count * dims.variables),
-            },
-            violation: front(&mut self.violation, count * dims.inequalities),
-            contact: front(&mut self.contact, count * dims.sides()),
-            status: front(&mut self.status, count),
-            residual: front(&mut self.residual, count),
-            iterations: front(&mut self.iterations, count),
-        }
-    }
+    });
 }
 
 #[derive(Default)]
 struct Workspace {
     solver: Solver,
+    group: Option<Group>,
     owners: Owners,
     warm: Vec<Contact>,
     multipliers: Vec<f64>,
@@ -165,51 +111,113 @@ struct Job<'a> {
     loader: Loader<'a>,
     settings: Settings,
     warm: Option<&'a [i8]>,
+    /// Whether the interior-point method took over any instance.
+    fell_back: AtomicBool,
 }
 
 impl Job<'_> {
-    /// Solves one instance. If it fails, its proof is left where `x` or the multipliers would be.
-    #[inline]
-    fn run(&self, space: &mut Workspace, instance: usize, out: Piece<'_>) -> Result<()> {
-        let Workspace { solver, owners, warm, multipliers } = space;
-        let (loader, dims) = (&self.loader, self.loader.dims);
-        multipliers.clear();
-        multipliers.resize(dims.sides(), 0.0);
-        solver.load(self.shared, loader, instance);
-        if let Some(defect) = loader.vectors(instance, self.settings.tol, &mut solver.vectors, owners) {
-            (out.status[0], out.residual[0]) = (Status::Invalid, f64::INFINITY);
-            if let Defect::Contradiction(sides) = defect {
-                out.status[0] = Status::Infeasible;
-                sides.into_iter().for_each(|(side, weight)| multipliers[side] = weight);
+    fn run_all(&self, mut rest: Piece<'_>) -> Result<()> {
+        let (count, dims) = (rest.status.len(), self.loader.dims);
+        let (len, in_groups) = self.shared.plan.pieces(count);
+        let pieces = (0..count).step_by(len).map(|first| (first, rest.split_off(len, dims)));
+        threads::for_each(pieces, Workspace::default, |space, (first, mut piece)| {
+            let mut instances = first..first + piece.status.len();
+            if in_groups {
+                instances
+                    .step_by(LANES)
+                    .try_for_each(|i| self.run_group(space, i, piece.split_off(LANES, dims)))
+            } else {
+                instances.try_for_each(|i| self.run(space, i, piece.split_off(1, dims)))
             }
-        } else {
-            let warm = self.warm.map(|contacts| {
-                loader.warm(instance, &contacts[instance * dims.sides()..][..dims.sides()], warm);
-                &warm[..]
-            });
-            solver.solve(self.shared, &self.settings, warm)?;
-            if solver.answer.status != Status::Solved {
-                let (rows, vectors) = solver.rows_and_vectors(self.shared);
-                if loader.forgive_empty_rows(instance, self.settings.tol, rows, vectors) {
-                    solver.solve(self.shared, &self.settings, warm)?;
-                }
-            }
-            let answer = &solver.answer;
-            (out.status[0], out.residual[0], out.iterations[0]) =
-                (answer.status, answer.residual, answer.iterations);
-            out.value[0] = answer.objective;
-            out.x.copy_from_slice(&answer.x[..dims.variables]);
-            out.dual.eq.copy_from_slice(&answer.y[loader.structure.sizes.equality_rows()]);
-            if answer.status == Status::Solved {
-                let sides = Sides { multipliers, contact: out.contact, violation: out.violation };
-                loader.store(answer, &solver.vectors, owners, &self.settings, sides);
-            } else if answer.status == Status::Infeasible {
-                loader.multipliers(&answer.y, owners, multipliers);
+        })
+    }
+
+    /// Solves up to eight tiny instances in lockstep, and those that it leaves one by one.
+    fn run_group(&self, space: &mut Workspace, first: usize, mut outputs: Piece<'_>) -> Result<()> {
+        let (dims, count) = (self.loader.dims, outputs.status.len());
+        let mut group = space.group.take().unwrap_or_else(|| self.loader.group());
+        let instances = lanes_from(first, first + count - 1);
+        self.loader.group_matrices(&mut group, instances, false);
+        self.loader.group_vectors(&mut group, instances);
+        for (lane, sides) in instances.iter().filter_map(|&instance| self.warm_sides(instance)).enumerate() {
+            group.warm[dims.equalities..]
+                .iter_mut()
+                .zip(sides)
+                .for_each(|(mask, &side)| mask.set(lane, side == contact::ACTIVE));
+        }
+        group.solve(&self.settings);
+        for lane in 0..count {
+            let out = outputs.split_off(1, dims);
+            if group.solved.get(lane) {
+                out.store_lane(&group, lane, dims);
+            } else {
+                self.run(space, first + lane, out)?;
             }
         }
-        out.dual.ineq.copy_from_slice(&multipliers[..dims.inequalities]);
-        out.dual.lb[..dims.lower].copy_from_slice(&multipliers[dims.lower_sides()]);
-        out.dual.ub[..dims.upper].copy_from_slice(&multipliers[dims.upper_sides()]);
+        space.group = Some(group);
         Ok(())
+    }
+
+    fn warm_sides(&self, instance: usize) -> Option<&[i8]> {
+        let sides = self.loader.dims.sides();
+        self.warm.map(|contacts| &contacts[instance * sides..][..sides])
+    }
+
+    /// Solves one instance. If it fails, its proof is left where `x` or the multipliers would be.
+    fn run(&self, space: &mut Workspace, instance: usize, mut out: Piece<'_>) -> Result<()> {
+        let (loader, dims) = (&self.loader, self.loader.dims);
+        space.multipliers.clear();
+        space.multipliers.resize(dims.sides(), 0.0);
+        match loader.vectors(instance, self.settings.tol, &mut space.solver.vectors, &mut space.owners) {
+            None => {
+                self.solve(space, instance)?;
+                self.store(space, &mut out);
+            }
+            Some(Defect::Invalid) => (out.status[0], out.residual[0]) = (Status::Invalid, f64::INFINITY),
+            Some(Defect::Contradiction(sides)) => {
+                (out.status[0], out.residual[0]) = (Status::Infeasible, f64::INFINITY);
+                sides.into_iter().for_each(|(side, weight)| space.multipliers[side] = weight);
+            }
+        }
+        out.dual.ineq.copy_from_slice(&space.multipliers[..dims.inequalities]);
+        out.dual.lb[..dims.lower].copy_from_slice(&space.multipliers[dims.lower_sides()]);
+        out.dual.ub[..dims.upper].copy_from_slice(&space.multipliers[dims.upper_sides()]);
+        Ok(())
+    }
+
+    fn solve(&self, space: &mut Workspace, instance: usize) -> Result<()> {
+        let (Workspace { solver, warm, .. }, loader) = (space, &self.loader);
+        solver.load(self.shared, loader, instance, &loader.structure.general);
+        let warm = self.warm_sides(instance).map(|sides| {
+            loader.warm(instance, sides, warm);
+            &warm[..]
+        });
+        let mut fell_back = solver.solve(self.shared, &self.settings, warm)?;
+        if solver.answer.status != Status::Solved {
+            let (rows, vectors) = solver.rows_and_vectors(self.shared);
+            if loader.forgive_empty_rows(instance, self.settings.tol, rows, vectors) {
+                fell_back = solver.solve(self.shared, &self.settings, warm)?;
+            }
+        }
+        if fell_back {
+            self.fell_back.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn store(&self, space: &mut Workspace, out: &mut Piece<'_>) {
+        let (Workspace { solver, owners, multipliers, .. }, loader) = (space, &self.loader);
+        let answer = &solver.answer;
+        (out.status[0], out.residual[0], out.iterations[0]) =
+            (answer.status, answer.residual, answer.iterations);
+        out.value[0] = answer.objective;
+        out.x.copy_from_slice(&answer.x[..loader.dims.variables]);
+        out.dual.eq.copy_from_slice(&answer.y[loader.structure.sizes.equality_rows()]);
+        if answer.status == Status::Solved {
+            let sides = Sides { multipliers, contact: out.contact, violation: out.violation };
+            loader.store(answer, &solver.vectors, owners, &self.settings, sides);
+        } else if answer.status == Status::Infeasible {
+            loader.multipliers(&answer.y, owners, multipliers);
+        }
     }
 }

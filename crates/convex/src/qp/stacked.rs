@@ -10,7 +10,7 @@ use karush_core::{Result, Status, require};
 use ndarray::ArrayViewD;
 
 use super::data::{Data, Dims};
-use super::{Outputs, Point};
+use super::{Outputs, Point, contact};
 
 /// Where each unknown sits in a row.
 #[derive(Clone, Debug)]
@@ -69,7 +69,7 @@ pub struct Site<'a> {
     /// Whether each instance was solved.
     pub solved: Vec<bool>,
     /// Each instance's contacts, side by side.
-    pub contact: Vec<i8>,
+    contact: Vec<i8>,
 }
 
 impl<'a> Site<'a> {
@@ -85,6 +85,35 @@ impl<'a> Site<'a> {
     /// The instances that were solved.
     pub fn instances(&self) -> impl Iterator<Item = usize> {
         (0..self.data.count).filter(|&instance| self.solved[instance])
+    }
+
+    /// An instance's contacts.
+    #[inline]
+    pub fn contact(&self, instance: usize) -> &[i8] {
+        let sides = self.data.dims.sides();
+        &self.contact[instance * sides..][..sides]
+    }
+
+    /// The envelope theorem holds for the value with its barrier, `f - mu sum log(slack) - mu sum log(t)`,
+    /// and the value that is reported is `f`. Visits the difference's derivative by each column of `point`,
+    /// where `slack = mu / y`.
+    pub fn barrier_slopes(
+        &self,
+        point: &Stacked,
+        mu: f64,
+        instance: usize,
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        let z = point.row(instance);
+        for (k, _) in self
+            .layout
+            .sides()
+            .zip(self.contact(instance))
+            .filter(|(k, side)| **side == contact::SMOOTHED && z[*k] > 0.0)
+        {
+            visit(k, -mu / z[k]);
+        }
+        self.layout.violation.clone().filter(|&k| z[k] > 0.0).for_each(|k| visit(k, mu / z[k]));
     }
 
     /// Stacks arrays in the outputs' shapes, the value aside. Failed instances get zeros.

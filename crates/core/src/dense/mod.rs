@@ -41,7 +41,7 @@ pub fn transpose<'a>(out: &mut Table, len: usize, width: usize, row: impl Fn(usi
     for first in (0..whole).step_by(BLOCK) {
         let rows: [&[f64]; BLOCK] = std::array::from_fn(|i| &row(first + i)[..width]);
         for j in 0..width {
-            out.row_mut(j)[first..first + BLOCK].copy_from_slice(&rows.map(|row| row[j]));
+            out.row_mut(j)[first..first + BLOCK].iter_mut().zip(&rows).for_each(|(to, row)| *to = row[j]);
         }
     }
     if whole < len {

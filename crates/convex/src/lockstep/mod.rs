@@ -1,0 +1,210 @@
+//! Tiny problems, eight at a time: one instance in each SIMD lane.
+//!
+//! With a handful of variables there is nothing to vectorize within an instance, and loops cost more than
+//! arithmetic. This is a shortcut for the plain case: a definite `Q` and a strictly complementary answer
+//! that is exact at the first try. It accepts nothing else, and the general methods take every other lane.
+
+mod lanes;
+mod tableau;
+
+use karush_core::dense::vectorized;
+
+use crate::canonical::{Settings, TOUCHING};
+use lanes::dot;
+pub use lanes::{LANES, Lanes, Mask};
+use tableau::{Row, Tableau};
+
+/// A pivot below this share of its diagonal entry makes `Q` too near singular.
+const DEFINITE: f64 = 1e-10;
+/// A violation below this share of the unconstrained step is rounding.
+const ROUNDING: f64 = 1e-14;
+
+/// Whether problems of this size are faster in lockstep. Past it the tableau leaves the first-level cache.
+pub fn suits(variables: usize, rows: usize) -> bool {
+    variables <= 16 && rows <= 24
+}
+
+/// Eight problems: minimize `1/2 x'Qx + q'x` subject to `Cx <= limits`, with equality in some rows.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    /// `Q`, row by row. Only its symmetric part counts.
+    pub cost: Vec<Lanes>,
+    pub q: Vec<Lanes>,
+    /// `C`, row by row.
+    pub rows: Vec<Lanes>,
+    pub limits: Vec<Lanes>,
+    /// The rows that are equalities.
+    pub equality: Vec<Mask>,
+    /// The rows to hold from the start.
+    pub warm: Vec<Mask>,
+    /// `(row, variable)` for each row that has one entry. A variable lands exactly on such a bound.
+    pub bounds: Vec<(usize, usize)>,
+
+    pub x: Vec<Lanes>,
+    pub y: Vec<Lanes>,
+    pub objective: Lanes,
+    pub residual: Lanes,
+    pub iterations: Lanes,
+    /// The lanes whose answer is certified.
+    pub solved: Mask,
+
+    /// `L` with `Q = LL'`, its diagonal inverted.
+    factor: Vec<Lanes>,
+    /// `L^-1 c_j` for each row, and last `L^-1 q`.
+    normals: Vec<Lanes>,
+    tableau: Tableau,
+}
+
+impl Group {
+    /// Zeros for problems of this size.
+    pub fn new(variables: usize, rows: usize) -> Self {
+        let (zeros, clear) = (|len| vec![Lanes::ZERO; len], vec![Mask::default(); rows]);
+        Self {
+            cost: zeros(variables * variables),
+            q: zeros(variables),
+            rows: zeros(rows * variables),
+            limits: zeros(rows),
+            equality: clear.clone(),
+            warm: clear,
+            x: zeros(variables),
+            y: zeros(rows),
+            factor: zeros(variables * variables),
+            normals: zeros((rows + 1) * variables),
+            tableau: Tableau { rows: vec![Row::default(); rows], gram: zeros(rows * rows) },
+            ..Self::default()
+        }
+    }
+
+    /// Switches off every row that is not an equality.
+    pub fn keep_only_equalities(&mut self) {
+        for (limit, equality) in self.limits.iter_mut().zip(&self.equality) {
+            *limit = equality.select(*limit, Lanes::all(f64::INFINITY));
+        }
+    }
+
+    /// Solves the lanes that it can.
+    pub fn solve(&mut self, settings: &Settings) {
+        let most =
+            (2 * self.limits.len() + 2).min(settings.max_iter.map_or(usize::MAX, |most| most as usize));
+        vectorized(
+            #[inline(always)]
+            || {
+                let definite = self.factorize();
+                let distance = self.measure();
+                self.iterations = self.tableau.run(Lanes::all(ROUNDING) * distance, most);
+                self.recover();
+                self.solved = definite & self.certify() & !self.residual.exceeds(Lanes::all(settings.goal()));
+            },
+        );
+    }
+
+    /// Symmetrizes `Q` and finds its Cholesky factor.
+    #[inline(always)]
+    fn factorize(&mut self) -> Mask {
+        let (n, factor, mut definite) = (self.q.len(), &mut self.factor, Mask::ALL);
+        for i in 0..n {
+            for j in 0..=i {
+                let entry = Lanes::all(0.5) * (self.cost[i * n + j] + self.cost[j * n + i]);
+                (self.cost[i * n + j], self.cost[j * n + i]) = (entry, entry);
+                let rest = entry - dot(&factor[i * n..][..j], &factor[j * n..]);
+                factor[i * n + j] = if j < i {
+                    rest * factor[j * n + j]
+                } else {
+                    definite = definite & rest.exceeds(Lanes::all(DEFINITE) * entry.abs());
+                    Lanes::ONE / rest.sqrt()
+                };
+            }
+        }
+        definite
+    }
+
+    /// Fills the tableau at the unconstrained minimizer, and returns the length of the step to it.
+    #[inline(always)]
+    fn measure(&mut self) -> Lanes {
+        let (n, m) = (self.q.len(), self.limits.len());
+        for i in 0..n {
+            let (factor, inverse) = (&self.factor[i * n..][..i], self.factor[i * n + i]);
+            for j in 0..=m {
+                let entry = if j < m { self.rows[j * n + i] } else { self.q[i] };
+                self.normals[j * n + i] = (entry - dot(factor, &self.normals[j * n..])) * inverse;
+            }
+        }
+        let (gradient, gram) = (&self.normals[m * n..], &mut self.tableau.gram);
+        for (j, row) in self.tableau.rows.iter_mut().enumerate() {
+            let normal = &self.normals[j * n..][..n];
+            for k in 0..=j {
+                let entry = dot(normal, &self.normals[k * n..]);
+                (gram[j * m + k], gram[k * m + j]) = (entry, entry);
+            }
+            row.value = -dot(normal, gradient) - self.limits[j];
+            row.weight = Lanes::ONE / gram[j * m + j].sqrt();
+            (row.held, row.equality) = (Mask::default(), self.equality[j]);
+            row.pending =
+                (self.equality[j] | self.warm[j]) & Lanes::all(f64::INFINITY).exceeds(self.limits[j]);
+        }
+        dot(gradient, gradient).sqrt()
+    }
+
+    /// `x = -L^-T (L^-1 q + sum_j y_j normal_j)`.
+    #[inline(always)]
+    fn recover(&mut self) {
+        let (n, m) = (self.q.len(), self.limits.len());
+        for (y, row) in self.y.iter_mut().zip(&self.tableau.rows) {
+            *y = row.value.only(row.held);
+        }
+        for i in (0..n).rev() {
+            let mut sum = self.normals[m * n + i];
+            for (j, &y) in self.y.iter().enumerate() {
+                sum = sum + y * self.normals[j * n + i];
+            }
+            for k in i + 1..n {
+                sum = sum + self.factor[k * n + i] * self.x[k];
+            }
+            self.x[i] = -sum * self.factor[i * n + i];
+        }
+        for &(j, i) in &self.bounds {
+            self.x[i] = self.tableau.rows[j].held.select(self.limits[j] / self.rows[j * n + i], self.x[i]);
+        }
+    }
+
+    /// Sets the objective, and the residual of stationarity and of the held rows, each relative to the sum
+    /// of its absolute terms. Returns the lanes where all is finite and every inequality is clearly either
+    /// slack or priced, so that no other error is left.
+    #[inline(always)]
+    fn certify(&mut self) -> Mask {
+        let (n, tiny) = (self.q.len(), Lanes::all(f64::MIN_POSITIVE));
+        let (mut clear, mut residual, mut objective, mut total) =
+            (Mask::ALL, Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
+        for (j, row) in self.tableau.rows.iter().enumerate() {
+            let (value, size) = dot_with_size(&self.rows[j * n..], &self.x);
+            let slack = self.limits[j] - value;
+            let priced = row.held & (row.equality | self.y[j].exceeds(Lanes::ZERO));
+            clear =
+                clear & (priced | (!row.held & !row.equality & slack.exceeds(Lanes::all(TOUCHING) * size)));
+            residual = residual.at_least((slack.abs() / (size + tiny)).only(row.held));
+            total = total + size;
+        }
+        for i in 0..n {
+            let (curved, size) = dot_with_size(&self.cost[i * n..], &self.x);
+            let (mut gradient, mut size) = (curved + self.q[i], size + self.q[i].abs());
+            for (j, &y) in self.y.iter().enumerate() {
+                let term = y * self.rows[j * n + i];
+                (gradient, size) = (gradient + term, size + term.abs());
+            }
+            residual = residual.at_least(gradient.abs() / (size + tiny));
+            objective = objective + self.x[i] * (Lanes::all(0.5) * curved + self.q[i]);
+            total = total + size;
+        }
+        (self.residual, self.objective) = (residual, objective);
+        clear & Lanes::all(f64::INFINITY).exceeds(total + objective.abs())
+    }
+}
+
+#[inline(always)]
+fn dot_with_size(left: &[Lanes], right: &[Lanes]) -> (Lanes, Lanes) {
+    let (mut sum, mut size) = (Lanes::ZERO, Lanes::ZERO);
+    for (&left, &right) in left.iter().zip(right) {
+        (sum, size) = (sum + left * right, size + (left * right).abs());
+    }
+    (sum, size)
+}

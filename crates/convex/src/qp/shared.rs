@@ -1,0 +1,56 @@
+//! The work that a batch's instances share.
+
+use std::sync::OnceLock;
+
+use karush_core::Result;
+
+use super::data::Data;
+use super::load::Loader;
+use super::method::{Method, Plan};
+use super::structure::Structure;
+use crate::active_set::Factors;
+use crate::canonical::{Matrix, Scaling, Settings};
+use crate::kkt::Analysis;
+
+/// What is computed once for a batch. A matrix is absent if it differs between instances.
+#[derive(Debug)]
+pub struct Shared {
+    pub structure: Structure,
+    pub plan: Plan,
+    pub cost: Option<Matrix>,
+    pub rows: Option<Matrix>,
+    /// Used only if both matrices are shared.
+    pub scaling: OnceLock<Scaling>,
+    pub factors: Factors,
+    pub analysis: Analysis,
+}
+
+impl Shared {
+    /// `uses` is the number of instances that the work is expected to serve.
+    pub fn new(data: &Data<'_>, settings: &Settings, uses: usize) -> Result<Self> {
+        let (structure, items) = (Structure::new(data, settings.smooth > 0.0), data.items());
+        let loader = Loader { dims: data.dims, structure: &structure, items: &items };
+        let (mut cost, mut rows) = (None, None);
+        if items.Q.is_shared() {
+            loader.cost(0, cost.insert(Matrix::default()));
+        }
+        if items.G.is_shared() && items.A.is_shared() {
+            loader.rows(0, &structure.general, rows.insert(Matrix::default()));
+        }
+        let uses = if cost.is_some() && rows.is_some() { uses } else { 1 };
+        let plan = Plan::choose(data, &structure, settings, uses);
+        let factors = match plan.method {
+            Method::ActiveSet => Factors::new(structure.sizes, cost.as_ref(), rows.as_ref(), settings, uses)?,
+            Method::InteriorPoint => Factors::default(),
+        };
+        Ok(Self {
+            structure,
+            plan,
+            cost,
+            rows,
+            scaling: OnceLock::new(),
+            factors,
+            analysis: Analysis::default(),
+        })
+    }
+}
