@@ -5,7 +5,16 @@
 use karush_core::{Result, require};
 
 use crate::Binary::{self, Add, Divide, Multiply, Subtract};
-use crate::{Factor, Graph, Node, Op, Unary};
+use crate::{Factor, Graph, Node, Op, Span, Unary};
+
+/// The contributions to one node's adjoint.
+#[derive(Clone, Default)]
+struct Terms {
+    whole: Vec<Node>,
+    /// From gathers: values, and the entries that they add to. They become one scatter, so that a loop over
+    /// the entries of a vector costs its length and not the square of it.
+    scattered: Vec<(Node, Span)>,
+}
 
 impl Graph {
     /// Adds the vector-Jacobian product `(d output / d input)' seed`, and returns its node.
@@ -17,27 +26,42 @@ impl Graph {
         );
         let degrees = self.degrees(&[input]);
         let varies = |node: Node| degrees[node.index()] > 0;
-        let mut adjoints = vec![None; self.ops.len()];
-        adjoints[output.index()] = Some(seed);
-        for node in self.ancestors(output).into_iter().rev() {
-            let Some(adjoint) = adjoints[node.index()] else { continue };
-            for (operand, term) in self.operand_adjoints(node, adjoint, varies)? {
-                let total = &mut adjoints[operand.index()];
-                *total = Some(total.map_or(Ok(term), |sum| self.binary(Add, sum, term))?);
+        let mut terms = vec![Terms::default(); self.ops.len()];
+        terms[output.index()].whole.push(seed);
+        for node in self.ancestors(output).into_iter().rev().filter(|&node| varies(node)) {
+            let Some(adjoint) = self.total(std::mem::take(&mut terms[node.index()]), self.len(node))? else {
+                continue;
+            };
+            match *self.op(node) {
+                Op::Input(_) => return Ok(adjoint),
+                Op::Gather(a, indices) => terms[a.index()].scattered.push((adjoint, indices)),
+                _ => self.pass_on(node, adjoint, varies, &mut terms)?,
             }
         }
-        adjoints[input.index()].map_or_else(|| self.constant(&vec![0.0; input_len]), Ok)
+        self.constant(&vec![0.0; input_len])
     }
 
-    /// What `node`, whose adjoint is given, adds to the adjoint of each operand that varies.
-    fn operand_adjoints(
+    /// The sum of `terms`, or none if there are none.
+    fn total(&mut self, Terms { mut whole, scattered }: Terms, len: usize) -> Result<Option<Node>> {
+        if !scattered.is_empty() {
+            let indices: Vec<_> =
+                scattered.iter().flat_map(|(_, span)| &self.indices[span.range()]).copied().collect();
+            let values = self.concat(scattered.iter().map(|&(values, _)| values).collect())?;
+            whole.push(self.scatter(values, indices.into_iter(), len)?);
+        }
+        let Some(first) = whole.pop() else { return Ok(None) };
+        whole.into_iter().try_fold(first, |sum, term| self.binary(Add, sum, term)).map(Some)
+    }
+
+    /// Adds what `node`, whose adjoint is given, contributes to each operand that varies.
+    fn pass_on(
         &mut self,
         node: Node,
         adjoint: Node,
         varies: impl Fn(Node) -> bool,
-    ) -> Result<Vec<(Node, Node)>> {
-        let op = self.op(node).clone();
-        let (mut terms, mut offset) = (Vec::new(), 0);
+        terms: &mut [Terms],
+    ) -> Result<()> {
+        let (op, mut offset) = (self.op(node).clone(), 0);
         for (side, operand) in op.operands().enumerate() {
             let len = self.len(operand);
             let place = offset..offset + len as u32;
@@ -46,7 +70,7 @@ impl Graph {
                 continue;
             }
             let term = match op {
-                Op::Input(_) | Op::Constant(_) | Op::Unary(Unary::Sign, _) => continue,
+                Op::Input(_) | Op::Constant(_) | Op::Gather(..) | Op::Unary(Unary::Sign, _) => continue,
                 Op::Unary(function, a) => {
                     let slope = self.slope(function, a, node)?;
                     self.binary(Multiply, adjoint, slope)?
@@ -55,14 +79,13 @@ impl Graph {
                     let term = self.binary_adjoint(function, [a, b], side, node, adjoint)?;
                     if self.len(term) == len { term } else { self.sum(term)? }
                 }
-                Op::Gather(_, indices) => self.push(Op::Scatter(adjoint, indices, len))?,
                 Op::Scatter(_, indices, _) => self.push(Op::Gather(adjoint, indices))?,
                 Op::Concat(_) => self.gather(adjoint, place)?,
                 Op::Matmul(a, b) => self.factor_adjoint([a, b], side, adjoint)?,
             };
-            terms.push((operand, term));
+            terms[operand.index()].whole.push(term);
         }
-        Ok(terms)
+        Ok(())
     }
 
     /// For `C = A B`: `dA = dC B'` and `dB = A' dC`, each laid out as its factor is.

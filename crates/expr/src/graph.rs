@@ -82,11 +82,20 @@ impl Graph {
         self.push(Op::Gather(a, span))
     }
 
+    /// A vector of length `len` in which each entry of `a` is added at its index.
+    pub fn scatter(
+        &mut self,
+        a: Node,
+        indices: impl ExactSizeIterator<Item = u32>,
+        len: usize,
+    ) -> Result<Node> {
+        let span = pooled(&mut self.indices, indices)?;
+        self.push(Op::Scatter(a, span, len))
+    }
+
     /// The sum of the entries of `a`.
     pub fn sum(&mut self, a: Node) -> Result<Node> {
-        let len = self.checked_len(a)?;
-        let span = pooled(&mut self.indices, std::iter::repeat_n(0, len))?;
-        self.push(Op::Scatter(a, span, 1))
+        self.scatter(a, std::iter::repeat_n(0, self.checked_len(a)?), 1)
     }
 
     /// The parts, end to end.

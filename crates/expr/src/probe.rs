@@ -1,5 +1,7 @@
 //! A family's functions and derivatives, at one point for each of some instances.
 
+use karush_core::{Result, interrupt};
+
 use crate::{Evaluator, Family, Instances, Lanes, Node};
 
 /// The most rows of a matrix that one evaluation finds.
@@ -66,26 +68,28 @@ impl<'f> Probe<'f> {
     }
 
     /// Writes the Jacobian of the constraints, row-major. One instance must be loaded.
-    pub fn jacobian(&mut self, out: &mut [f64]) {
-        self.matrix(self.family.derived.multipliers, self.family.derived.constraint_gradient, out);
+    pub fn jacobian(&mut self, out: &mut [f64]) -> Result<()> {
+        self.matrix(self.family.derived.multipliers, self.family.derived.constraint_gradient, out)
     }
 
     /// Writes the Hessian of `objective + multipliers' constraints`. One instance must be loaded.
-    pub fn hessian(&mut self, multipliers: &[f64], out: &mut [f64]) {
+    pub fn hessian(&mut self, multipliers: &[f64], out: &mut [f64]) -> Result<()> {
         self.evaluator.set(self.family.derived.multipliers, 1).copy_from_slice(multipliers);
-        self.matrix(self.family.derived.direction, self.family.derived.curvature, out);
+        self.matrix(self.family.derived.direction, self.family.derived.curvature, out)
     }
 
     /// The matrix whose row `i` is `output` when `seed` is the unit vector `i`. Each row takes a lane.
-    fn matrix(&mut self, seed: Node, output: Node, out: &mut [f64]) {
+    fn matrix(&mut self, seed: Node, output: Node, out: &mut [f64]) -> Result<()> {
         assert_eq!(self.lanes, 1, "a matrix is found for one instance at a time");
         let (height, width) = (self.family.graph.len(seed), self.family.variables());
         let lanes = self.family.lanes(DIRECTIONS);
         for (block, rows) in out.chunks_mut(lanes * width).enumerate() {
+            interrupt::check()?;
             let units = self.evaluator.set(seed, rows.len() / width);
             units.fill(0.0);
             units.iter_mut().skip(block * lanes).step_by(height + 1).for_each(|entry| *entry = 1.0);
             self.evaluator.get(output).copy_to(rows);
         }
+        Ok(())
     }
 }

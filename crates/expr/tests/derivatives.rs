@@ -23,8 +23,8 @@ fn check(what: impl std::fmt::Debug, build: impl Fn(&mut Graph, Node) -> Result<
     probe.load(&Instances::new(&family, &[]).unwrap(), &[0]);
     let (mut jacobian, mut hessian, mut gradient) = (vec![0.0; m * n], vec![0.0; n * n], vec![0.0; n]);
     probe.move_to(&POINT);
-    probe.jacobian(&mut jacobian);
-    probe.hessian(&multipliers, &mut hessian);
+    probe.jacobian(&mut jacobian).unwrap();
+    probe.hessian(&multipliers, &mut hessian).unwrap();
     probe.objective_gradient().copy_to(&mut gradient);
 
     // The objective, the constraints and the Lagrangian's gradient, with variable `j` shifted.

@@ -80,7 +80,7 @@ impl Worker<'_> {
             let warm =
                 guess.and_then(|guess| local.move_to(guess).then(|| quadratic::contacts(local, guess)));
             if !(local.move_to(&invalid.y)
-                && (self.has_matrices || local.differentiate(&invalid.multipliers)))
+                && (self.has_matrices || local.differentiate(&invalid.multipliers)?))
             {
                 return Ok(invalid);
             }

@@ -1,5 +1,6 @@
 //! One instance's functions and their derivatives at one point.
 
+use karush_core::Result;
 use karush_expr::{Family, Probe};
 use ndarray::Array2;
 
@@ -42,10 +43,10 @@ impl<'f> Local<'f> {
     }
 
     /// Finds the Jacobian and the Hessian at the last point, and tells whether they are finite.
-    pub fn differentiate(&mut self, multipliers: &[f64]) -> bool {
-        self.probe.jacobian(self.jacobian.as_slice_mut().expect("the Jacobian is contiguous"));
-        self.probe.hessian(multipliers, self.hessian.as_slice_mut().expect("the Hessian is contiguous"));
-        [&self.jacobian, &self.hessian].iter().all(|matrix| matrix.sum().is_finite())
+    pub fn differentiate(&mut self, multipliers: &[f64]) -> Result<bool> {
+        self.probe.jacobian(self.jacobian.as_slice_mut().expect("the Jacobian is contiguous"))?;
+        self.probe.hessian(multipliers, self.hessian.as_slice_mut().expect("the Hessian is contiguous"))?;
+        Ok([&self.jacobian, &self.hessian].iter().all(|matrix| matrix.sum().is_finite()))
     }
 }
 

@@ -13,6 +13,7 @@ mod merit;
 
 use convexify::{convexify, is_active};
 use karush_core::{Result, Status, interrupt};
+use karush_expr::Family;
 use merit::Merit;
 use ndarray::aview1;
 
@@ -27,8 +28,8 @@ const DEFAULT_MAX_ITER: u32 = 300;
 const DIVERGED: f64 = 1e10;
 /// Curvature counts as negative below this share of the Hessian's largest entry.
 const FLAT: f64 = 1e-6;
-/// The relative sizes of the disturbances tried on a point that is stuck, or a saddle.
-const NUDGES: [f64; 2] = [0.03, 1.0];
+/// The signed, relative sizes of the disturbances tried on a point that is stuck, or a saddle.
+const NUDGES: [f64; 3] = [0.03, -0.1, 1.0];
 
 /// Solves the instance loaded in `local`, from `guess` if there is one, and if that fails from the family's start.
 pub fn solve(local: &mut Local, guess: Option<&[f64]>, options: &Options) -> Result<Answer> {
@@ -41,7 +42,7 @@ pub fn solve(local: &mut Local, guess: Option<&[f64]>, options: &Options) -> Res
             break;
         }
         let from = if best.status == Status::Solved { &best.y } else { &start };
-        let (other, other_settled) = descend(local, nudged(from, nudge), options)?;
+        let (other, other_settled) = descend(local, nudged(local.family, from, nudge), options)?;
         let iterations = best.iterations.saturating_add(other.iterations);
         let improves = other.status == Status::Solved && other.objective <= best.objective;
         if best.status != Status::Solved || improves {
@@ -52,17 +53,22 @@ pub fn solve(local: &mut Local, guess: Option<&[f64]>, options: &Options) -> Res
     Ok(best)
 }
 
-/// A fixed disturbance with no symmetry: multiples of the golden ratio, modulo one.
-fn nudged(y: &[f64], size: f64) -> Vec<f64> {
-    let pattern = (1..).map(|i| 2.0 * (f64::from(i) * 0.618_033_988_749_895).fract() - 1.0);
-    y.iter().zip(pattern).map(|(y, pattern)| y + size * pattern * y.abs().max(1.0)).collect()
+/// A fixed disturbance with no symmetry: multiples of the golden ratio, modulo one. It keeps off the bounds.
+fn nudged(family: &Family, y: &[f64], size: f64) -> Vec<f64> {
+    let (lb, ub) = family.bounds();
+    let nudge = |(i, &y): (usize, &f64)| {
+        let shift = size * y.abs().max(1.0) * (2.0 * ((i + 1) as f64 * 0.618_033_988_749_895).fract() - 1.0);
+        let inside = [y + shift, y - shift].into_iter().find(|&moved| lb[i] < moved && moved < ub[i]);
+        inside.or(Some(lb[i].midpoint(ub[i])).filter(|middle| middle.is_finite())).unwrap_or(y)
+    };
+    y.iter().enumerate().map(nudge).collect()
 }
 
-/// One run from `y`. Also tells whether it was solved at a point with no direction of negative curvature.
+/// One run from `y`. Also tells whether it was solved at a point that its derivatives show to be no saddle.
 fn descend(local: &mut Local, mut y: Vec<f64>, options: &Options) -> Result<(Answer, bool)> {
     local.family.project(&mut y);
     let mut answer = Answer::new(local.family, y, NAME);
-    if !(local.move_to(&answer.y) && local.differentiate(&answer.multipliers)) {
+    if !(local.move_to(&answer.y) && local.differentiate(&answer.multipliers)?) {
         return Ok((Answer { status: Status::Invalid, ..answer }, false));
     }
     let size = largest(&answer.y).max(1.0);
@@ -74,7 +80,8 @@ fn descend(local: &mut Local, mut y: Vec<f64>, options: &Options) -> Result<(Ans
         certify(local, &mut answer, options.tol);
         if answer.residual <= options.tol {
             let flat = (FLAT * largest(&local.hessian)).max(f64::MIN_POSITIVE.sqrt());
-            let settled = convexify(local, &answer, flat).shift <= flat;
+            let featureless = largest(local.gradient.iter().chain(&local.hessian)) == 0.0;
+            let settled = !featureless && convexify(local, &answer, flat).shift <= flat;
             return Ok((Answer { status: Status::Solved, ..answer }, settled));
         }
         if answer.iterations >= options.max_iter.unwrap_or(DEFAULT_MAX_ITER) {
@@ -82,7 +89,7 @@ fn descend(local: &mut Local, mut y: Vec<f64>, options: &Options) -> Result<(Ans
         }
         match advance(local, &mut answer, &mut merit, damping)? {
             Some(share)
-                if largest(&answer.y) < DIVERGED * size && local.differentiate(&answer.multipliers) =>
+                if largest(&answer.y) < DIVERGED * size && local.differentiate(&answer.multipliers)? =>
             {
                 damping *= if share == 1.0 { 0.25 } else { 1.0 / share };
             }
