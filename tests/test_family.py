@@ -88,6 +88,11 @@ KNOWN = {
     ),
     "a zero Jacobian at the start": (Family(2, {}, np.sum, equalities=lambda y: y @ y - 2), [-1, -1]),
     "a maximum at the start": (Family(1, {}, lambda y: (y @ y - 1) ** 2, ub=2), [1]),
+    "an inflection at the start": (Family(1, {}, lambda y: y**3, lb=-1), [-1]),
+    "an infinite slope at the start": (
+        Family(2, {}, lambda y: -np.sqrt(y).sum(), lambda y: y.sum() - 1, lb=0),
+        [0.5, 0.5],
+    ),
     "a concave QP": (Family(2, {}, lambda y: -(y @ y) - y.sum(), lb=-1, ub=2), [2, 2]),
     "a step out of the domain": (Family(1, {}, lambda y: 50 * y - np.log(y), start=3), [0.02]),
     "no objective": (Family(1, {}, lambda y: 0, equalities=lambda y: np.exp(y) - 2), [np.log(2)]),

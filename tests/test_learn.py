@@ -85,9 +85,9 @@ def test_the_report_matches_numpy(solver):
 
 def test_a_prediction_does_not_depend_on_its_batch(solver):
     X = instances(300, 2)["x"]
-    X[7, 0] = np.nan
+    X[7, 0], X[8, 0] = np.nan, -np.inf
     Y = solver.predict({"x": X.reshape(3, 100, 2)}).reshape(300, 4)
-    assert np.isnan(Y[7]).all() and np.isfinite(np.delete(Y, 7, 0)).all()
+    assert np.isnan(Y[7:9]).all() and np.isfinite(np.delete(Y, [7, 8], 0)).all()
     np.testing.assert_allclose(solver.predict({"x": X[205]}), Y[205], atol=1e-12)
     assert solver.predict({"x": X[:0].astype(np.float32)}).dtype == np.float32
 

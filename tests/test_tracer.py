@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.sparse
 import scipy.special
 
 import karush
@@ -13,7 +14,7 @@ A, B, T = rng.normal(size=(4, 6)), rng.normal(size=(3, 2)), rng.normal(size=(2, 
 
 
 def with_views(y, M):
-    z = np.zeros_like(y)
+    z = np.zeros_like(y, dtype=float)
     view = z[::2]
     view += y[:3]
     z[1] = M[0, 0] * y[5]
@@ -81,6 +82,7 @@ EXPRESSIONS = [
     "np.array([y[0] * y[1], 2.0, np.exp(y[2])])",
     "np.array([y[:3], M[0]]) * y[3:]",
     "sum(a * b for a, b in zip(y, y[1:])) + np.add.reduce(y) + len(y) * y.size",
+    "np.atleast_2d(y).T * np.atleast_1d(y[0]) + np.zeros_like(y, shape=2)",
     "with_views(y, M)",
     "with_a_loop(y, M)",
     "np.float64(3.0) * M.sum()",
@@ -140,6 +142,9 @@ def updates_numbers(y):
         (lambda y: np.sum(y, where=[True, False, True]), "numpy.sum.*where"),
         (lambda y: y[y[0]], "indexing"),
         (lambda y: (1j * y).sum(), "complex"),
+        (lambda y: (scipy.sparse.eye_array(3) @ y).sum(), "scipy.sparse"),
+        (scipy.special.logsumexp, "logsumexp"),
+        (lambda y: y.astype(int).sum(), "astype"),
         (lambda y: None, "returned None"),
     ],
 )
@@ -153,6 +158,11 @@ def test_a_value_from_another_trace_is_refused():
     karush.Family(2, {}, lambda y: kept.append(y) or y.sum())
     with pytest.raises(karush.TraceError, match="another family"):
         karush.Family(2, {}, lambda y: y @ kept[0])
+
+
+def test_a_loop_over_many_entries_fits_the_limits():
+    family = karush.Family(9000, {}, lambda y: sum(entry * entry for entry in y))
+    np.testing.assert_allclose(family.evaluate(np.arange(9000), {}).gradient, 2 * np.arange(9000))
 
 
 def test_a_huge_array_is_refused_before_it_is_made():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import operator
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
@@ -199,12 +200,18 @@ class _Tracing:
         try:
             return function(*variables, **parameters)
         except Exception as error:
-            # NumPy wraps the refusal to become a number in an error of its own, which says less.
-            cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
-            if isinstance(cause, TraceError):
-                raise TraceError(f"in {role}: {cause}").with_traceback(error.__traceback__) from None
+            if reason := _untraceable(error):
+                raise TraceError(f"in {role}: {reason}").with_traceback(error.__traceback__) from None
             error.add_note(f"while tracing {role}")
             raise
+
+
+def _untraceable(error: Exception) -> str | None:
+    """What could not be traced, if that is behind `error`. SciPy and NumPy report it in their own terms."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if (module := frame.f_globals.get("__name__", "")).startswith("scipy."):
+            return f"{frame.f_code.co_name} of {module.partition('._')[0]} cannot be traced"
+    return next((str(cause) for cause in (error, error.__cause__) if isinstance(cause, TraceError)), None)
 
 
 def _shape(what: str, shape: int | Sequence[int]) -> tuple[int, ...]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
+
+import numpy as np
 
 from karush import _native
 from karush._arrays import Array
@@ -44,7 +45,7 @@ class Solver:
         return f"<Solver learned by {self.method} for {self.family}>"
 
     def predict(self, data: Data) -> Array:
-        """The network's own output, unchecked. It is NaN for an instance whose parameters hold NaN."""
+        """The network's own output, unchecked. It is NaN where the data or the functions are not finite."""
         inputs = Inputs(data)
         return self._native.predict(inputs.arrays).astype(inputs.dtype, copy=False)
 
@@ -103,8 +104,8 @@ def learn(
     """
     if not isinstance(family, Family):
         raise TypeError(f"family must be a karush.Family, not {type(family).__name__}")
-    if not 0 <= operator.index(seed) < 2**64:
-        raise ValueError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+        raise ValueError(f"seed must be a whole number from 0 to 2**64 - 1, not {seed!r}")
 
     def watch(number: int, total: int, objective: float, violation: float) -> None:
         if progress is not None:

@@ -18,6 +18,10 @@ impl Score {
         let violations = || family.excess(constraints).map(f64::abs);
         Self { objective, mean_violation: mean(violations()), worst_violation: largest(violations()) }
     }
+
+    pub fn is_finite(self) -> bool {
+        self.objective.is_finite() && self.worst_violation.is_finite()
+    }
 }
 
 /// The mean, or zero of nothing.

@@ -5,6 +5,7 @@ use karush_expr::{Family, Instances, Named};
 use karush_nonlinear::Options;
 use ndarray::ArrayD;
 
+use crate::score::Score;
 use crate::{Method, Training};
 
 /// A family, and a network trained to solve it.
@@ -32,18 +33,20 @@ impl Solver {
         &self.training
     }
 
-    /// The network's own output, unchecked. It is NaN for an instance whose parameters hold NaN.
+    /// The network's own output, unchecked. It is NaN for an instance whose data or functions are not finite.
     pub fn predict(&self, data: &Named) -> Result<ArrayD<f64>> {
         let (instances, variables) = (Instances::new(&self.family, data)?, self.family.variables());
         let mut predictions = batch::zeros("the prediction", instances.shape(), &[variables])?;
         let out = predictions.as_slice_mut().expect("zeros are contiguous");
-        out.fill(f64::NAN);
         let (network, all) = (self.method.network(), (0..instances.count()).collect::<Vec<_>>());
         network.run_all(&self.weights, &instances, &all, out, |iterate, piece, out| {
             if iterate.step == network.steps() {
-                let rows = out.chunks_mut(variables).zip(iterate.points.chunks(variables)).zip(piece);
-                for ((row, point), _) in rows.filter(|(_, instance)| instances.nan_in(**instance).is_none()) {
-                    row.copy_from_slice(point);
+                out.copy_from_slice(iterate.points);
+                for (lane, row) in out.chunks_mut(variables).enumerate() {
+                    let score = Score::at(iterate.probe, &self.family, lane);
+                    if instances.nan_in(piece[lane]).is_some() || !score.is_finite() {
+                        row.fill(f64::NAN);
+                    }
                 }
             }
         })?;

@@ -96,10 +96,9 @@ fn check_instances(instances: &Instances) -> Result<()> {
         probe.load(instances, &[instance]);
         probe.start(&mut start);
         probe.move_to(&start);
-        let Score { objective, worst_violation, .. } = Score::at(&mut probe, family, 0);
+        let smooth = probe.objective_gradient().lane(0).iter().all(|entry| entry.is_finite());
         require!(
-            (objective + worst_violation + probe.objective_gradient().lane(0).iter().sum::<f64>())
-                .is_finite(),
+            smooth && Score::at(&mut probe, family, 0).is_finite(),
             "the objective, its gradient or a constraint is not finite at the start of instance {instance}: \
              check its parameters, or give the family a start inside its domain"
         );

@@ -70,6 +70,11 @@ class Traced(NDArrayOperatorsMixin):
     def T(self) -> Traced:
         return Traced(self.tape, self.ids.T)
 
+    def astype(self, dtype: Any) -> Traced:
+        if np.dtype(dtype) != self.dtype:
+            raise TraceError(f"astype({np.dtype(dtype)}) cannot be traced: every value is float64")
+        return Traced(self.tape, self.ids.copy())
+
     def __repr__(self) -> str:
         return f"Traced(shape={self.shape})"
 
@@ -150,7 +155,7 @@ class Traced(NDArrayOperatorsMixin):
         if name in _COMPARISONS:
             raise TraceError(f"the comparison numpy.{name} cannot be traced: {_NO_BRANCHES}")
         if name not in UFUNCS:
-            raise TraceError(f"numpy.{name} cannot be traced")
+            raise TraceError(f"{'numpy.' if hasattr(np, name) else ''}{name} cannot be traced")
         return UFUNCS[name](*(lift(self.tape, operand) for operand in operands))
 
 

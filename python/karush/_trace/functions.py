@@ -17,7 +17,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 _ARRANGEMENTS = (
     "array_split broadcast_to copy delete diag diagflat diagonal dsplit expand_dims flip fliplr flipud "
     "matrix_transpose moveaxis ravel repeat reshape roll rot90 split squeeze swapaxes take tile transpose "
-    "tril triu hsplit vsplit atleast_1d atleast_2d"
+    "tril triu hsplit vsplit"
 )
 _JOINS = "concatenate stack hstack vstack dstack column_stack"
 
@@ -38,15 +38,16 @@ def _arrange(function: Rule, tape: Tape, a: Any, *args: Any, **kwargs: Any) -> A
     return [Traced(tape, part) for part in ids] if isinstance(ids, list) else Traced(tape, ids)
 
 
-def _join(function: Rule, tape: Tape, arrays: Any, *args: Any, **kwargs: Any) -> Traced:
-    kwargs.pop("dtype", None)
-    return Traced(tape, function([lift(tape, array).ids for array in arrays], *args, **kwargs))
+def _join(function: Rule, tape: Tape, arrays: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Traced:
+    return Traced(tape, function([lift(tape, array).ids for array in arrays], *args, **kwargs)).astype(dtype)
 
 
 for _name in _ARRANGEMENTS.split():
     FUNCTIONS[getattr(np, _name)] = partial(_arrange, getattr(np, _name))
 for _name in _JOINS.split():
     FUNCTIONS[getattr(np, _name)] = partial(_join, getattr(np, _name))
+FUNCTIONS[np.atleast_1d] = lambda tape, a: Traced(tape, np.atleast_1d(a.ids))
+FUNCTIONS[np.atleast_2d] = lambda tape, a: Traced(tape, np.atleast_2d(a.ids))
 FUNCTIONS[np.shape] = lambda tape, a: a.shape
 FUNCTIONS[np.ndim] = lambda tape, a: a.ndim
 FUNCTIONS[np.size] = lambda tape, a, axis=None: np.size(a.ids, axis)
@@ -72,8 +73,10 @@ def _where(tape: Tape, condition: Any, a: Any, b: Any) -> Traced:
 
 
 @_rule(np.full_like)
-def _full_like(tape: Tape, a: Traced, fill_value: Any, *, shape: Any = None) -> Traced:
-    return Traced(tape, np.full(a.shape if shape is None else shape, lift(tape, fill_value).ids))
+def _full_like(tape: Tape, a: Traced, fill_value: Any, *, dtype: Any = None, shape: Any = None) -> Traced:
+    return Traced(tape, np.full(a.shape if shape is None else shape, lift(tape, fill_value).ids)).astype(
+        dtype
+    )
 
 
 FUNCTIONS[np.zeros_like] = FUNCTIONS[np.empty_like] = partial(_full_like, fill_value=0)
