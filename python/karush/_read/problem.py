@@ -14,4 +14,5 @@ class Problem:
 
     def solve(self, **options: Any) -> NumpyQPSolution:
         """Solves it, with any options of `karush.solve_qp`."""
-        return solve_qp(**{"Q": None, **self.inputs}, **options)
+        inputs: dict[str, Any] = {"Q": None, **self.inputs}
+        return solve_qp(**inputs, **options)

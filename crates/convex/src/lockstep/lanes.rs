@@ -129,6 +129,13 @@ impl Mask {
     }
 }
 
+/// Marks the body of a loop over [`Lanes`]. Without it the compiler may vectorize across that loop's
+/// iterations instead of across the lanes, with gathers that are many times slower.
+#[inline(always)]
+pub fn across_lanes_only() {
+    std::hint::black_box(());
+}
+
 #[inline(always)]
 pub fn dot(left: &[Lanes], right: &[Lanes]) -> Lanes {
     let mut sum = Lanes::ZERO;

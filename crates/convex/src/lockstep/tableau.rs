@@ -4,7 +4,7 @@
 //! constraint and the violation of each other. Raising a free constraint's multiplier by one lowers them
 //! all by its column. A sweep has no branches, so every lane can pivot on a different constraint.
 
-use super::lanes::{Lanes, Mask};
+use super::lanes::{Lanes, Mask, across_lanes_only};
 
 /// A constraint is dependent if less than this share of its squared normal is left.
 const DEPENDENT: f64 = 1e-9;
@@ -82,6 +82,7 @@ impl Tableau {
         loop {
             let mut next = NONE;
             for (j, row) in self.rows.iter_mut().enumerate() {
+                across_lanes_only();
                 let first = row.pending & !next.exceeds(NONE);
                 (next, row.pending) = (first.select(Lanes::all(j as f64), next), row.pending & !first);
             }
@@ -98,6 +99,7 @@ impl Tableau {
     fn most_wrong(&self, noise: Lanes) -> Lanes {
         let (mut worst, mut index) = (noise, NONE);
         for (j, row) in self.rows.iter().enumerate() {
+            across_lanes_only();
             let negative = !row.equality & (-noise * row.weight).exceeds(row.value);
             let score = row.held.select(Lanes::all(f64::INFINITY).only(negative), row.value * row.weight);
             (index, worst) =
@@ -113,6 +115,7 @@ impl Tableau {
         let mut length = pick.is_independent().select(pick.value / pick.diagonal, Lanes::all(f64::INFINITY));
         let mut index = NONE;
         for (j, row) in self.rows.iter().enumerate() {
+            across_lanes_only();
             let falling = (row.column * pick.weight).exceeds(Lanes::all(DEPENDENT) * row.weight);
             let reach = row.value / row.column;
             let blocks = entering & row.held & !row.equality & falling & length.exceeds(reach);
@@ -125,6 +128,7 @@ impl Tableau {
     #[inline(always)]
     fn pick(&mut self, index: Lanes) -> Pick {
         for (j, row) in self.rows.iter_mut().enumerate() {
+            across_lanes_only();
             row.picked = index.equals(Lanes::all(j as f64));
         }
         let len = self.rows.len();
@@ -132,6 +136,7 @@ impl Tableau {
         for i in 0..len {
             let mut column = Lanes::ZERO;
             for (row, &entry) in self.rows.iter().zip(&self.gram[i * len..]) {
+                across_lanes_only();
                 column = row.picked.select(entry, column);
             }
             let row = &mut self.rows[i];
@@ -152,6 +157,7 @@ impl Tableau {
         let (own, value) =
             (pick.diagonal.exceeds(Lanes::ZERO).select(-Lanes::ONE, Lanes::ONE), pick.value.only(moving));
         for row in &mut self.rows {
+            across_lanes_only();
             row.picked = row.picked & moving;
             row.column = row.picked.select(own, row.column);
             row.value = row.value.only(!row.picked) - row.column * inverse * value;
@@ -161,6 +167,7 @@ impl Tableau {
         for (i, outer) in self.rows.iter().enumerate() {
             let (scaled, cleared) = (outer.column * inverse, outer.picked);
             for (inner, entry) in self.rows.iter().zip(&mut self.gram[i * len..]) {
+                across_lanes_only();
                 *entry = entry.only(!(cleared | inner.picked)) - scaled * inner.column;
             }
         }
