@@ -24,8 +24,8 @@ def show(epoch: karush.Epoch) -> None:
         print(f"epoch {epoch.number}: objective {epoch.objective:.2f}, violation {epoch.violation:.4f}")
 
 
-# A fifth of the default budget of 200 epochs.
-solver = karush.learn(family, seen, method="switch", slack=0.1, epochs=40, progress=show)
+# The default of 200 epochs gives a smaller gap.
+solver = karush.learn(family, seen, method="switch", slack=0.1, epochs=30, progress=show)
 report = solver.evaluate(unseen)
 print(report)
 

@@ -138,6 +138,7 @@ def test_random_convex_problems_match_scipy(seed):
     [
         (Family(2, {}, lambda y: y @ y, lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
         (Family(2, {}, lambda y: np.sin(y).sum(), lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
+        (Family(2, {}, np.sum), Status.UNBOUNDED),
         (Family(2, {}, np.sum, lambda y: y @ y + 1), Status.NOT_CONVERGED),
         (Family(2, {}, lambda y: np.cosh(y[0] - y[1]) + y[0]), Status.NOT_CONVERGED),
         (Family(1, {}, np.exp), Status.NOT_CONVERGED),
@@ -157,6 +158,12 @@ def test_failure_is_loud_and_local(bend):
     solution = family.solve({"low": low}, on_failure="zero")
     assert solution.status.tolist() == [Status.SOLVED, Status.INFEASIBLE, Status.INVALID, Status.SOLVED]
     np.testing.assert_allclose(solution.x, [[0.5, 0.5], [0, 0], [0, 0], [0.25, 0.25]], atol=1e-8)
+
+
+def test_a_start_picks_the_basin_and_a_useless_one_falls_back():
+    family = Family(1, {}, lambda y: np.cos(y) + 0 * np.log(20 - y), lb=2, ub=30, start=2)
+    solution = family.solve({}, start=[[9.0], [25.0], [np.nan]])
+    np.testing.assert_allclose(solution.x[:, 0], [3 * np.pi, np.pi, np.pi])
 
 
 def test_batches_broadcast_and_keep_their_precision():

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 /// Declares an enum of functions and its `apply`, which runs a loop compiled for each function alone.
 macro_rules! functions {
-    ($(#[$doc:meta])* $name:ident, $run:ident($($arg:ident: $kind:ty),*) { $($variant:ident => $function:expr,)* }) => {
+    (
+        $(#[$doc:meta])*
+        $name:ident, $run:ident($($arg:ident: $kind:ty),*) { $($variant:ident => $function:expr,)* }
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]

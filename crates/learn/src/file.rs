@@ -121,7 +121,8 @@ fn check_format(metadata: &Metadata) -> Result<()> {
     let version = field(metadata, "format_version")?;
     require!(
         version.parse().is_ok_and(|version| (1..=FORMAT_VERSION).contains(&version)),
-        "the model has format version {version:?}, and this release reads up to {FORMAT_VERSION}: upgrade Karush"
+        "the model has format version {version:?}, and this release reads up to {FORMAT_VERSION}: \
+         upgrade Karush"
     );
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Learned solvers: networks trained on a family of problems, whose answers an exact solver then certifies.
 //!
-//! [`learn`] trains by a [`Method`] and gives a [`Solver`]. All methods share its training loop, its optimizer
-//! and its model file.
+//! [`learn`] trains by a [`Method`] and gives a [`Solver`]. All methods share its training loop, its
+//! optimizer and its model file.
 
 mod adam;
 mod file;

@@ -13,7 +13,8 @@ use crate::score::{Score, largest, mean};
 /// The most scores held at once.
 const SCORES: usize = 1 << 20;
 
-/// The Switch-L2O paper's three metrics, and more. Means are over the instances that have a reference optimum.
+/// The Switch-L2O paper's three metrics, and more. Means are over the instances that have a reference
+/// optimum.
 #[derive(Clone, Debug)]
 pub struct Report {
     /// The instances given.
@@ -39,7 +40,8 @@ pub struct Report {
 }
 
 impl Solver {
-    /// Compares [`predict`](Self::predict) with the optima that the exact solver finds from the family's start.
+    /// Compares [`predict`](Self::predict) with the optima that the exact solver finds from the family's
+    /// start.
     pub fn evaluate(&self, data: &Named) -> Result<Report> {
         let instances = Instances::new(&self.family, data)?;
         require!(instances.count() > 0, "there are no instances to evaluate");

@@ -1,7 +1,7 @@
 //! Choosing among the networks that training passes through, by how they do on instances held out.
 //!
-//! The training loss is no guide, as it can be lowest for a network that is never feasible. Nor is feasibility
-//! alone, which favours a network that never moves.
+//! The training loss is no guide, as it can be lowest for a network that is never feasible. Nor is
+//! feasibility alone, which favours a network that never moves.
 
 use karush_core::Result;
 use karush_expr::Instances;

@@ -47,7 +47,8 @@ impl Training {
     }
 }
 
-/// Learns a solver for `family` from the instances in `data`. `watch` sees each epoch, and may stop with an error.
+/// Learns a solver for `family` from the instances in `data`. `watch` sees each epoch, and may stop with an
+/// error.
 ///
 /// A third of the instances, at most 100, are held out. The weights that did best on them are kept.
 pub fn learn(

@@ -4,8 +4,8 @@
 //! grad f + J' multipliers + bound_multipliers = 0      c = 0      g <= 0      multiplier_i g_i = 0
 //! ```
 //!
-//! Each entry of the first is compared with the sum of the magnitudes of its terms. Each constraint is compared
-//! with `|J| |y|`, which is how far it moves when `y` changes by its own size.
+//! Each entry of the first is compared with the sum of the magnitudes of its terms. Each constraint is
+//! compared with `|J| |y|`, which is how far it moves when `y` changes by its own size.
 
 use ndarray::{ArrayView1, Zip};
 

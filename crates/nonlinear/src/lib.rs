@@ -1,7 +1,7 @@
 //! Solving a batch of instances of a family, with no learning.
 //!
-//! An instance is solved when its point meets the first-order optimality conditions. That is the global minimum
-//! of a convex problem, and otherwise a local one.
+//! An instance is solved when its point meets the first-order optimality conditions. That is the global
+//! minimum of a convex problem, and otherwise a local one.
 
 mod answer;
 mod certificate;

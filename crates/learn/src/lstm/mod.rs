@@ -125,7 +125,8 @@ impl Tape {
     }
 
     /// Adds to `gradient` the derivative in the weights of `sum(adjoints * outputs)`, over all steps since
-    /// [`begin`](Self::begin), which must fit its depth. `adjoints` runs step by step. This uses up the record.
+    /// [`begin`](Self::begin), which must fit its depth. `adjoints` runs step by step. This uses up the
+    /// record.
     pub fn backward(&mut self, weights: &[f32], adjoints: &[f32], gradient: &mut [f32]) {
         let (weights, arch) = (Weights::new(weights), pulp::Arch::new());
         let coordinates = adjoints.len() / self.steps;

@@ -5,8 +5,8 @@
 //!        sum c(y)^2 + max(g(y), 0)^2   otherwise
 //! ```
 //!
-//! This is the paper's loss (5), with each equality as two inequalities. Bounds are met exactly instead: every
-//! step is projected onto them.
+//! This is the paper's loss (5), with each equality as two inequalities. Bounds are met exactly instead:
+//! every step is projected onto them.
 
 use karush_expr::{Family, Instances, Probe};
 

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! The rows of `N` are the unit normals of the active constraints and bounds. Stiffening along them leaves
-//! Newton's step as it is while they stay active, and near a strict minimum it is enough. So it is tried first.
+//! Newton's step as it is while they stay active, and near a strict minimum it is enough. So it is tried
+//! first.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};

@@ -1,7 +1,7 @@
 //! The line search, on the exact penalty function `f + sum_i price_i violation_i`.
 //!
-//! A point must improve on the worst of the last few (Grippo, Lampariello and Lucidi, 1986). That lets through
-//! the full steps near a solution which raise the penalty function for one iteration.
+//! A point must improve on the worst of the last few (Grippo, Lampariello and Lucidi, 1986). That lets
+//! through the full steps near a solution which raise the penalty function for one iteration.
 
 use std::collections::VecDeque;
 

@@ -6,7 +6,8 @@
 //! minimize  1/2 d'B d + grad f' d   subject to   c + J d = 0,   g + J d <= 0,   lb <= y + d <= ub
 //! ```
 //!
-//! and searches along `d`. Damping in `B` keeps the first steps near the start, and fades as full steps succeed.
+//! and searches along `d`. Damping in `B` keeps the first steps near the start, and fades as full steps
+//! succeed.
 
 mod convexify;
 mod merit;
@@ -31,18 +32,20 @@ const FLAT: f64 = 1e-6;
 /// The signed, relative sizes of the disturbances tried on a point that is stuck, or a saddle.
 const NUDGES: [f64; 3] = [0.03, -0.1, 1.0];
 
-/// Solves the instance loaded in `local`, from `guess` if there is one, and if that fails from the family's start.
+/// Solves the instance loaded in `local`: from `guess`, then the family's start, then disturbed points, until
+/// a run settles.
 pub fn solve(local: &mut Local, guess: Option<&[f64]>, options: &Options) -> Result<Answer> {
     let mut start = vec![0.0; local.family.variables()];
     local.probe.start(&mut start);
     let (mut best, mut settled) = descend(local, guess.unwrap_or(&start).to_vec(), options)?;
-    let retries = guess.map(|_| 0.0).into_iter().chain(NUDGES);
-    for nudge in retries {
+    let cold_start = guess.map(|_| None);
+    for nudge in cold_start.into_iter().chain(NUDGES.map(Some)) {
         if settled || best.status == Status::Infeasible {
             break;
         }
         let from = if best.status == Status::Solved { &best.y } else { &start };
-        let (other, other_settled) = descend(local, nudged(local.family, from, nudge), options)?;
+        let from = nudge.map_or_else(|| start.clone(), |size| nudged(local.family, from, size));
+        let (other, other_settled) = descend(local, from, options)?;
         let iterations = best.iterations.saturating_add(other.iterations);
         let improves = other.status == Status::Solved && other.objective <= best.objective;
         if best.status != Status::Solved || improves {
