@@ -4,7 +4,7 @@ from karush import families
 from karush._family import Family, Values
 from karush._learn import Epoch, Solver, learn, load
 from karush._native import __version__, get_num_threads, set_num_threads
-from karush._qp.numpy import QP, solve_qp
+from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
 from karush._qp.operation import QPSolution
 from karush._read import Problem, read
 from karush._report import Report
@@ -18,6 +18,7 @@ __all__ = [
     "Dual",
     "Epoch",
     "Family",
+    "NumpyQPSolution",
     "Problem",
     "QPSolution",
     "Report",

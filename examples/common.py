@@ -1,0 +1,36 @@
+"""The options and the saving of pictures that the examples share."""
+
+import argparse
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from karush._files import atomic_write
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    """A parser of `--seed` and `--out`."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seed", type=_seed, default=0, help="seeds all that is random (default: 0)")
+    parser.add_argument("--out", type=_folder, default="out", help="the folder for results (default: out)")
+    return parser
+
+
+def save(figure: Figure, path: Path) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=130)
+    print(f"wrote {path}")
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a non-negative integer")
+    return int(text)
+
+
+def _folder(name: str) -> Path:
+    try:
+        Path(name).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot make the folder {name}: {error.strerror}") from None
+    return Path(name)
