@@ -1,0 +1,54 @@
+# Needs Python 3.11+, cargo and make. Each target installs what it uses into .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+EXTENSION := python/karush/_native.abi3.so
+# Folders are listed too, so that removing a file counts as a change.
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates)
+
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
+# Trust what the system trusts, as cargo does, so that installing works behind a company's proxy.
+export UV_SYSTEM_CERTS := 1
+
+.PHONY: demo test lint bench wheel
+.NOTPARALLEL:
+
+demo: $(EXTENSION)
+	$(BIN)/python examples/switch_l2o.py
+	$(BIN)/python examples/polytope.py
+
+test: $(EXTENSION) .venv/test.installed
+	cargo test --release --workspace
+	$(BIN)/pytest
+
+# Clippy has its own folder: it configures PyO3 unlike maturin, and each would undo the other's build.
+lint: .venv/lint.installed
+	cargo fmt --all --check
+	cargo clippy --release --workspace --all-targets --target-dir target/clippy -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(EXTENSION) .venv/bench.installed
+	$(BIN)/python benchmarks/qp.py
+	$(BIN)/python benchmarks/switch_l2o.py speed
+
+wheel: .venv/build.installed
+	$(BIN)/maturin build --release --out dist
+
+$(EXTENSION): $(RUST_SOURCES) .venv/build.installed
+	$(BIN)/maturin develop --release --uv
+	touch $@
+
+# The package's own dependencies, and one of the groups in pyproject.toml.
+.venv/%.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --requirements pyproject.toml --group $*
+	touch $@
+
+# The pip that comes with Python 3.11 cannot install dependency groups.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Karush needs Python 3.11+: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check 'uv>=0.14'
