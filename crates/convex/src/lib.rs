@@ -2,7 +2,7 @@
 
 mod active_set;
 pub mod canonical;
-mod interior;
+pub mod interior;
 pub mod kkt;
 mod lockstep;
 mod qp;

@@ -12,16 +12,22 @@ use super::{Answer, Contact, Instance, Scaling};
 /// A limit this far out stands for none, as it does in problem files.
 pub const NO_LIMIT: f64 = 1e20;
 /// The share of the largest variable, or term of the gradient, that every other counts as.
-const FLOOR: f64 = 1e-4;
-/// The share of the objective's terms at those floors that counts toward its size.
-const OBJECTIVE_FLOOR: f64 = 1e-2;
+const FLOOR: f64 = 1e-6;
+/// The share of the objective's terms, with every variable as large as the largest, that counts toward its size.
+const OBJECTIVE_FLOOR: f64 = 1e-7;
 /// Terms of `x'Qx` that cancel excuse at most this much more error. Else any point far enough along a flat
 /// direction would pass, though the objective falls without limit there.
 const CANCELLATION: f64 = 1e4;
+/// An objective below this share of the terms of `x'Qx` is lost in their rounding.
+pub const BLURRED: f64 = 1e3 * f64::EPSILON;
+/// Such a point is no solution if it is also this many times larger than the data accounts for.
+const FAR: f64 = 1e6;
 /// A constraint within this relative distance of a limit touches it.
 pub const TOUCHING: f64 = 1e-11;
 /// The largest relative error of a certificate. Its margin must exceed the tolerance.
 const EXACT: f64 = 1e-12;
+/// The floor that goes with it.
+const EXACT_FLOOR: f64 = 1e-3;
 /// A certificate's margin must exceed its own error by this factor.
 const CLEARANCE: f64 = 1e4;
 
@@ -44,6 +50,8 @@ pub struct Certifier {
     objective_size: f64,
     /// `|x' gradient|`: the part of the duality gap that is not complementarity.
     drift: f64,
+    /// Whether the point has run so far along a flat direction that rounding hides any slope.
+    adrift: bool,
 }
 
 impl Certifier {
@@ -64,17 +72,14 @@ impl Certifier {
     /// Adds the floors to the last evaluation, and measures it again.
     pub fn floored_residual(&mut self, instance: &Instance<'_>, y: &[f64]) -> f64 {
         let scaling = instance.scaling();
-        let bare = dot(&self.value_sizes, &self.cost_sizes);
-        let floor = self.floor_values(scaling);
-        let slopes = instance.vectors.q.iter().zip(scaling.variables.iter()).map(|(q, unit)| q.abs() * unit);
-        let floored_slope = floor * slopes.sum::<f64>()
-            + 1e-5 * floor * floor * dot(&scaling.variables, &scaling.unit_gradient) / (FLOOR * FLOOR);
+        let floor = self.floor_values(scaling, FLOOR);
         for sizes in [&mut self.cost_sizes, &mut self.gradient_sizes] {
             sizes.iter_mut().zip(scaling.unit_gradient.iter()).for_each(|(size, unit)| *size += floor * unit);
         }
-        self.objective_size +=
-            OBJECTIVE_FLOOR * (dot(&self.value_sizes, &self.cost_sizes) - bare).min(floored_slope);
-        self.floor_gradient(scaling);
+        let reach = floor / FLOOR;
+        let quadratic = reach * dot(&scaling.variables, &scaling.unit_gradient);
+        self.objective_size += OBJECTIVE_FLOOR * reach * (unit_slope(instance) + quadratic);
+        self.floor_gradient(scaling, FLOOR);
         self.errors(instance, y)
     }
 
@@ -113,12 +118,14 @@ impl Certifier {
     pub fn proves_infeasible(&mut self, instance: &Instance<'_>, y: &[f64], tol: f64) -> bool {
         self.clear(instance);
         self.add_multipliers(instance, y);
-        self.floor_gradient(instance.scaling());
+        let scaling = instance.scaling();
+        let floor = self.floor_gradient(scaling, EXACT_FLOOR);
         let (vectors, mut support, mut size) = (instance.vectors, 0.0, 0.0);
         for (j, &y) in y.iter().enumerate().filter(|(_, y)| **y != 0.0) {
             let upper = if vectors.penalty[j].is_finite() { f64::INFINITY } else { vectors.upper[j] };
-            let term = y * if y > 0.0 { upper } else { vectors.lower[j] };
-            (support, size) = (support + term, size + term.abs());
+            let limit = if y > 0.0 { upper } else { vectors.lower[j] };
+            let least = if scaling.unit_values[j] > 0.0 { floor / scaling.unit_values[j] } else { 0.0 };
+            (support, size) = (support + y * limit, size + (y.abs() + least) * limit.abs());
         }
         is_clear(largest_ratio(&self.gradient, &self.gradient_sizes), -support / size, tol)
     }
@@ -129,7 +136,7 @@ impl Certifier {
         let (scaling, vectors) = (instance.scaling(), instance.vectors);
         self.clear(instance);
         self.add_point(instance, ray);
-        let floor = self.floor_values(scaling);
+        let floor = self.floor_values(scaling, EXACT_FLOOR);
         self.cost_sizes
             .iter_mut()
             .zip(scaling.unit_gradient.iter())
@@ -137,6 +144,7 @@ impl Certifier {
         let mut error = largest_ratio(&self.gradient, &self.cost_sizes);
         let mut slope = dot(&vectors.q, ray);
         let mut size = vectors.q.iter().zip(ray).map(|(q, ray)| (q * ray).abs()).sum::<f64>();
+        size += 1e-3 * floor * unit_slope(instance);
         for (j, &value) in self.values.iter().enumerate() {
             let limit = if value > 0.0 { vectors.upper[j] } else { vectors.lower[j] };
             if limit.abs() < NO_LIMIT && value > 0.0 && vectors.penalty[j].is_finite() {
@@ -163,7 +171,8 @@ impl Certifier {
         self.add_point(instance, x);
         let q = &instance.vectors.q[..];
         let curvature = dot(x, &self.gradient);
-        self.cost = 0.5 * curvature + dot(x, q);
+        let slope = dot(x, q);
+        self.cost = 0.5 * curvature + slope;
         let (gradient, cost_sizes) = (&mut self.gradient[..q.len()], &mut self.cost_sizes[..q.len()]);
         let quadratic_size = dot(&self.value_sizes, cost_sizes);
         for i in 0..q.len() {
@@ -173,9 +182,35 @@ impl Certifier {
         self.gradient_sizes.copy_from_slice(cost_sizes);
         self.add_multipliers(instance, y);
         let linear_size = dot(&self.value_sizes, &self.cost_sizes) - quadratic_size;
-        let resolved = CANCELLATION * (curvature.abs() + linear_size.abs()) + 1e-7 * quadratic_size;
+        let resolved =
+            CANCELLATION * (curvature.abs() + linear_size.abs()) + OBJECTIVE_FLOOR * quadratic_size;
+        let blurred = curvature.abs() + slope.abs() < BLURRED * quadratic_size;
+        self.adrift = blurred && self.is_unaccountable(instance, quadratic_size);
         self.objective_size = linear_size + quadratic_size.min(resolved);
         self.drift = dot(x, &self.gradient).abs();
+    }
+
+    /// Whether there is a linear cost, and the point is far larger than it or any limit accounts for.
+    #[cold]
+    fn is_unaccountable(&self, instance: &Instance<'_>, quadratic_size: f64) -> bool {
+        let (scaling, vectors, slope) = (instance.scaling(), instance.vectors, unit_slope(instance));
+        let reach = self.reach(scaling);
+        let holds = |j: usize| {
+            let (value, least) = (self.values[j], reach * scaling.unit_values[j] / FAR);
+            let touched = |limit: f64| limit.abs() > least && (value - limit).abs() < 0.5 * limit.abs();
+            let forced = vectors.lower[j].max(-vectors.upper[j]) > least;
+            least > 0.0 && (forced || touched(vectors.lower[j]) || touched(vectors.upper[j]))
+        };
+        slope > 0.0 && FAR * slope * reach < quadratic_size && !instance.sizes.limited().any(holds)
+    }
+
+    /// The largest variable, in balanced units.
+    fn reach(&self, scaling: &Scaling) -> f64 {
+        self.value_sizes
+            .iter()
+            .zip(scaling.variables.iter())
+            .map(|(size, unit)| size / unit)
+            .fold(0.0, larger)
     }
 
     /// Sets the values at `x`, and adds `Qx` to the gradient.
@@ -204,9 +239,8 @@ impl Certifier {
     }
 
     /// Raises the sizes of the values as if every variable were at least the floor, which it returns.
-    fn floor_values(&mut self, scaling: &Scaling) -> f64 {
-        let balanced = self.value_sizes.iter().zip(scaling.variables.iter()).map(|(size, unit)| size / unit);
-        let floor = FLOOR * balanced.fold(0.0, f64::max);
+    fn floor_values(&mut self, scaling: &Scaling, share: f64) -> f64 {
+        let floor = share * self.reach(scaling);
         self.value_sizes
             .iter_mut()
             .zip(scaling.unit_values.iter())
@@ -214,14 +248,16 @@ impl Certifier {
         floor
     }
 
-    fn floor_gradient(&mut self, scaling: &Scaling) {
+    /// Likewise for the terms of the gradient.
+    fn floor_gradient(&mut self, scaling: &Scaling, share: f64) -> f64 {
         let balanced =
             self.gradient_sizes.iter().zip(scaling.variables.iter()).map(|(size, unit)| size * unit);
-        let floor = FLOOR * balanced.fold(0.0, f64::max);
+        let floor = share * balanced.fold(0.0, f64::max);
         self.gradient_sizes
             .iter_mut()
             .zip(scaling.variables.iter())
             .for_each(|(size, unit)| *size += floor / unit);
+        floor
     }
 
     fn errors(&self, instance: &Instance<'_>, y: &[f64]) -> f64 {
@@ -229,7 +265,7 @@ impl Certifier {
         // The gap is held against the objective's own terms: large multipliers must not excuse it.
         let (gap, objective_size) = (gap + self.drift, self.objective_size + penalties);
         let stationarity = largest_ratio(&self.gradient, &self.gradient_sizes);
-        if (infeasibility + gap + stationarity + objective_size).is_finite() {
+        if (infeasibility + gap + stationarity + objective_size).is_finite() && !self.adrift {
             infeasibility.max(stationarity).max(ratio(gap, objective_size).min(1.0))
         } else {
             f64::INFINITY
@@ -269,6 +305,11 @@ impl Certifier {
         );
         (worst.into_iter().fold(0.0, larger), gap.iter().sum(), paid.iter().sum())
     }
+}
+
+/// The most that the linear cost can change when every variable moves one unit.
+fn unit_slope(instance: &Instance<'_>) -> f64 {
+    instance.vectors.q.iter().zip(instance.scaling().variables.iter()).map(|(q, unit)| q.abs() * unit).sum()
 }
 
 /// Whether a certificate with this relative error and margin counts.

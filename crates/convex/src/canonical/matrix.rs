@@ -149,6 +149,14 @@ impl Matrix {
         }
     }
 
+    /// Zeros in the same storage.
+    pub fn zeroed(&self) -> Self {
+        match self {
+            Self::Dense(table) => Self::Dense(Table::zeros(table.rows().len(), table.rows().width())),
+            Self::Sparse(pattern, values) => Self::Sparse(pattern.clone(), vec![0.0; values.len()]),
+        }
+    }
+
     /// Whether no entry is NaN or infinite.
     pub fn is_finite(&self) -> bool {
         let mut finite = true;

@@ -19,9 +19,10 @@ use std::sync::OnceLock;
 use karush_core::Status;
 use karush_core::dense::{Vector, padded};
 
-pub use certificate::{Certifier, NO_LIMIT, TOUCHING};
+pub use certificate::{BLURRED, Certifier, NO_LIMIT, TOUCHING};
 pub use matrix::{Matrix, Pattern};
 pub use scaling::Scaling;
+pub(crate) use scaling::exponent;
 
 /// The sizes of a problem, and where each constraint sits in a vector over all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +60,12 @@ impl Sizes {
     #[inline]
     pub fn constraints(self) -> usize {
         self.first_row() + padded(self.rows())
+    }
+
+    /// The constraints that are not padding.
+    #[inline]
+    pub fn present(self) -> impl Iterator<Item = usize> {
+        (0..self.variables).chain(self.first_row()..self.first_row() + self.rows())
     }
 
     /// The constraints that may have a finite limit.

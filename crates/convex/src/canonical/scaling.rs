@@ -4,6 +4,9 @@ use karush_core::dense::Vector;
 
 use super::{Matrix, Sizes};
 
+const EVENING_PASSES: usize = 3;
+/// The most binary digits by which an entry counts as too small, and as too large.
+const FARTHEST: [f32; 2] = [-4.0, 16.0];
 const MAX_PASSES: usize = 10;
 /// Passes stop once every row and column has its largest entry within this factor of one.
 const BALANCED: f64 = 2.0;
@@ -37,6 +40,7 @@ impl Scaling {
         let (mut columns, mut heights) = (Vector::zeros(sizes.variables), Vector::zeros(sizes.rows()));
         rows.for_each(|i, _, entry| heights[i] = heights[i].max(entry.abs()));
         divide(&mut scaling.rows, heights.iter().copied());
+        scaling.even_out(sizes, cost, rows);
         for _ in 0..MAX_PASSES {
             scaling.largest_entries(cost, rows, &mut columns, &mut heights);
             let balanced = |&norm: &f64| norm == 0.0 || (1.0 / BALANCED..=BALANCED).contains(&norm);
@@ -53,6 +57,44 @@ impl Scaling {
         scaling
     }
 
+    /// Brings the geometric mean of each row and column toward one (Curtis and Reid). Many scalings make the
+    /// largest entries one, and Ruiz's method stops at the nearest; this one does not depend on the units given.
+    fn even_out(&mut self, sizes: Sizes, cost: &Matrix, rows: &Matrix) {
+        let mut curvatures = vec![0.0; sizes.variables];
+        cost.for_each(|i, j, entry| curvatures[j] += if i == j { entry.abs() } else { 0.0 });
+        let top = curvatures.iter().copied().fold(0.0, f64::max);
+        let curvatures: Vec<_> =
+            curvatures.iter().map(|entry| exponent(entry / top).map(|power| 0.5 * power)).collect();
+        let mut entries = Vec::new();
+        rows.for_each(|i, j, entry| {
+            entries.extend(exponent(entry * self.rows[i]).map(|power| (i as u32, j as u32, power)))
+        });
+        let (mut columns, mut heights, mut level) =
+            (vec![0.0; sizes.variables], vec![0.0; sizes.rows()], 0.0);
+        let mut pulls = vec![Mean::default(); sizes.variables.max(sizes.rows())];
+        for _ in 0..EVENING_PASSES {
+            let mut common = Mean::default();
+            curvatures
+                .iter()
+                .zip(&columns)
+                .for_each(|(own, column)| own.iter().for_each(|own| common.add(own + column + level)));
+            level -= common.take();
+            for (j, own) in curvatures.iter().enumerate() {
+                own.iter().for_each(|own| pulls[j].add(own + columns[j] + level));
+            }
+            for &(i, j, power) in &entries {
+                pulls[j as usize].add(power + heights[i as usize] + columns[j as usize]);
+            }
+            columns.iter_mut().zip(&mut pulls).for_each(|(column, pull)| *column -= pull.take());
+            for &(i, j, power) in &entries {
+                pulls[i as usize].add(power + heights[i as usize] + columns[j as usize]);
+            }
+            heights.iter_mut().zip(&mut pulls).for_each(|(height, pull)| *height -= pull.take());
+        }
+        self.variables.iter_mut().zip(columns).for_each(|(unit, power)| *unit = f64::from(power).exp2());
+        self.rows.iter_mut().zip(heights).for_each(|(factor, power)| *factor *= f64::from(power).exp2());
+    }
+
     /// Renormalizes the cost, then finds the largest scaled entry of each column and row.
     fn largest_entries(&mut self, cost: &Matrix, rows: &Matrix, columns: &mut [f64], heights: &mut [f64]) {
         columns.fill(0.0);
@@ -67,6 +109,30 @@ impl Scaling {
             (columns[j], heights[i]) = (columns[j].max(scaled), heights[i].max(scaled));
         });
     }
+}
+
+/// A mean of exponents, each cut off so that an entry that is only rounding noise cannot drag it far.
+#[derive(Clone, Copy, Default)]
+struct Mean {
+    sum: f32,
+    count: f32,
+}
+
+impl Mean {
+    fn add(&mut self, exponent: f32) {
+        self.sum += exponent.clamp(FARTHEST[0], FARTHEST[1]);
+        self.count += 1.0;
+    }
+
+    fn take(&mut self) -> f32 {
+        let Self { sum, count } = std::mem::take(self);
+        sum / count.max(1.0)
+    }
+}
+
+/// The base-2 logarithm of the magnitude to within 0.1, read from the bits. Zero has none.
+pub fn exponent(value: f64) -> Option<f32> {
+    value.is_normal().then(|| ((value.abs().to_bits() >> 32) as i32 - (1023 << 20)) as f32 / (1 << 20) as f32)
 }
 
 fn divide(scales: &mut [f64], norms: impl Iterator<Item = f64>) {

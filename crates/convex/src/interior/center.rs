@@ -1,60 +1,69 @@
 //! The check on a point of the central path, which is what a smoothed problem asks for.
+//!
+//! ```text
+//! Qx + q + y_bounds + C'y_rows = 0,    z * slack = mu for each limit,    (penalty - y) * t = mu
+//! ```
+//!
+//! Without a strict interior, or without a minimizer, the relative errors in these still vanish as the point
+//! runs away. But each error times its price then stays about `mu`, so that is checked too.
 
-use super::form::{Form, Point};
-use crate::canonical::{Answer, Certifier, Instance};
+use super::form::{Form, Point, Slot};
+use super::judge::{Judge, Task};
 
-/// The most that errors and rounding may be worth, as a share of one barrier term's weight.
+/// The most that errors and rounding may be worth, as a share of `mu`.
 const RESOLVED: f64 = 0.25;
+/// The share of its expected size that every value counts as.
+const FLOOR: f64 = 1e-6;
 
-/// The largest relative error in the conditions for the barrier's minimizer, on the caller's data.
-/// `answer` holds `point` in the caller's units, and gets its values and objective.
-///
-/// Without a strict interior, or without a minimizer, those errors still vanish as the point runs away.
-/// But then they stay worth about `mu` in the objective, and the result is infinite.
-pub fn residual(
-    form: &Form,
-    instance: &Instance<'_>,
-    point: &Point,
-    mu: f64,
-    certifier: &mut Certifier,
-    answer: &mut Answer,
-) -> f64 {
-    let (vectors, units, cost_scale) = (instance.vectors, &form.system.units, form.system.cost_scale);
-    certifier.strict_residual(instance, &answer.x, &answer.y);
-    certifier.describe(instance, answer);
-    answer.objective = certifier.cost;
-    let (mut worst, mut worth, mut rounding) = (0.0, 0.0, 0.0);
-    let mut count = |error: f64, size: f64, own_size: f64, price: f64| {
-        worst = f64::max(worst, error.abs() / (size + f64::MIN_POSITIVE));
-        worth += (price * error).abs();
-        rounding = f64::max(rounding, f64::EPSILON * own_size * price.abs());
-    };
-    certifier.floored_residual(instance, &answer.y);
-    let mut soft = form.violations().peekable();
-    for (k, slot) in form.slots.iter().enumerate() {
-        let j = slot.constraint;
-        let (z, limit) = (
-            point.z[k] / (units[j] * cost_scale),
-            if slot.sign > 0.0 { vectors.upper[j] } else { vectors.lower[j] },
-        );
-        let mut slack = slot.sign * (limit - certifier.values[j]);
-        let mut size = certifier.value_sizes[j] + limit.abs();
+#[derive(Default)]
+struct Tally {
+    /// The largest relative error.
+    worst: f64,
+    /// The sum of the errors times their prices.
+    worth: f64,
+    /// The largest constant or value times its price. Its rounding can hide that much worth.
+    largest: f64,
+}
+
+impl Tally {
+    fn count(&mut self, error: f64, size: f64, value: f64, price: f64) {
+        self.worst = self.worst.max(error.abs() / (size + f64::MIN_POSITIVE));
+        self.worth += (price * error).abs();
+        self.largest = self.largest.max((price * value).abs());
+    }
+}
+
+/// The largest relative error on the caller's data, or infinity. The judge's trial holds `point` in the
+/// caller's units, and gets its values and objective.
+pub fn residual(Task { instance, settings }: Task<'_>, form: &Form, point: &Point, judge: &mut Judge) -> f64 {
+    let (Judge { trial, certifier, .. }, vectors, mu) = (judge, instance.vectors, settings.smooth);
+    certifier.strict_residual(instance, &trial.x, &trial.y);
+    certifier.describe(instance, trial);
+    certifier.floored_residual(instance, &trial.y);
+    trial.objective = certifier.cost;
+    let (mut tally, mut soft) = (Tally::default(), form.violations().peekable());
+    for (k, &Slot { constraint: j, sign }) in form.slots.iter().enumerate() {
+        let (unit, value) = (form.system.units[j], certifier.values[j]);
+        let multiplier = |slot: usize| point.z[slot] / (unit * form.system.cost_scale);
+        let limit = if sign > 0.0 { vectors.upper[j] } else { vectors.lower[j] };
+        let mut t = 0.0;
         if let Some((_, _, own)) = soft.next_if(|&(row, _, _)| row == k) {
-            let (t, price) = (point.s[own] * units[j], point.z[own] / (units[j] * cost_scale));
-            count(t * price - mu, mu, 0.0, 1.0);
-            count(vectors.penalty[j] - z - price, vectors.penalty[j], vectors.penalty[j], t);
-            (slack, size) = (slack + t, size + t);
-            answer.objective += vectors.penalty[j] * t;
+            let penalty = vectors.penalty[j];
+            t = mu / multiplier(own);
+            tally.count(penalty - multiplier(k) - multiplier(own), penalty, penalty, t);
+            trial.objective += penalty * t;
         }
-        let central = if k < form.equalities { 0.0 } else { mu / z };
-        count(slack - central, size, limit.abs() + certifier.values[j].abs(), z);
+        let central = if k < form.equalities { 0.0 } else { mu / multiplier(k) };
+        let size = certifier.value_sizes[j] + limit.abs() + t + FLOOR * form.scales.length * unit;
+        tally.count(sign * (limit - value) + t - central, size, limit.abs() + value.abs(), multiplier(k));
+        // Two bounds share one multiplier, which is the difference of theirs.
+        if k >= form.rows {
+            certifier.gradient_sizes[j] += multiplier(k);
+        }
     }
-    // Two bounds share one multiplier, which is their difference.
-    for (slot, z) in form.slots.iter().zip(&point.z).skip(form.rows) {
-        certifier.gradient_sizes[slot.constraint] += z / (units[slot.constraint] * cost_scale);
+    for (j, &x) in trial.x.iter().enumerate() {
+        tally.count(certifier.gradient[j], certifier.gradient_sizes[j], vectors.q[j], x);
     }
-    for (j, &x) in answer.x.iter().enumerate() {
-        count(certifier.gradient[j], certifier.gradient_sizes[j], vectors.q[j].abs(), x);
-    }
-    if worth + rounding <= RESOLVED * mu { worst } else { f64::INFINITY }
+    let resolved = form.degree() == 0 || tally.worth + f64::EPSILON * tally.largest <= RESOLVED * mu;
+    if resolved { tally.worst } else { f64::INFINITY }
 }

@@ -7,41 +7,49 @@
 
 use crate::kkt::{Regularization, System};
 
-/// The range of each share of a unit.
+/// The shares to start with, and to start again with at twice the digits.
+const FIRST: [f64; 2] = [1e-10, 1e-8];
+const PRECISE: f64 = 1e-13;
+/// An error this many times the harmless one changes a share by as much.
+const FACTOR: f64 = 10.0;
+/// The unstable steps after which the digits are doubled.
+const PATIENCE: u32 = 3;
+/// The range of each share.
 const LEAST: f64 = 1e-18;
 const MOST: f64 = 1e-6;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Damping {
+    balance: f64,
     /// The shares of a unit of stiffness and of compliance.
     shares: [f64; 2],
     /// The steps that were inaccurate for lack of digits.
     unstable: u32,
 }
 
-impl Default for Damping {
-    fn default() -> Self {
-        Self { shares: [1e-10, 1e-8], unstable: 0 }
-    }
-}
-
 impl Damping {
-    pub fn regularization(&self, balance: f64) -> Regularization {
-        Regularization { stiffness: self.shares[0] * balance, compliance: self.shares[1] / balance, balance }
+    /// `balance` is the unit of stiffness.
+    pub fn new(balance: f64) -> Self {
+        Self { balance, shares: FIRST, unstable: 0 }
+    }
+
+    pub fn regularization(&self) -> Regularization {
+        let Self { balance, shares, .. } = *self;
+        Regularization { stiffness: shares[0] * balance, compliance: shares[1] / balance, balance }
     }
 
     /// Learns from a step whose dual and primal errors were these multiples of what is harmless.
     pub fn adapt(&mut self, errors: [f64; 2], stable: bool, system: &mut System) {
         let worse = usize::from(errors[1] > errors[0]);
-        if errors[worse] <= 10.0 {
+        if errors[worse] <= FACTOR {
             return;
         }
-        self.shares[worse] = (self.shares[worse] / 10.0).max(LEAST);
+        self.shares[worse] = (self.shares[worse] / FACTOR).max(LEAST);
         if !stable {
-            self.shares[1 - worse] = (10.0 * self.shares[1 - worse]).min(MOST);
+            self.shares[1 - worse] = (FACTOR * self.shares[1 - worse]).min(MOST);
             self.unstable += 1;
-            if self.unstable == 3 && system.sharpen() {
-                self.shares = [1e-13; 2];
+            if self.unstable == PATIENCE && system.set_precise(true) {
+                self.shares = [PRECISE; 2];
             }
         }
     }

@@ -14,6 +14,7 @@ use karush_core::Result;
 use karush_core::dense::{Vector, vectorized};
 
 use super::cones::{Cone, Nonnegative, Pair, Zero};
+use super::start::Scales;
 use crate::canonical::{Instance, NO_LIMIT, Vectors};
 use crate::kkt::{Regularization, System, accumulate, refill};
 
@@ -76,6 +77,8 @@ pub struct Form {
     pub system: System,
     /// The instance's vectors in balanced units.
     pub vectors: Vectors,
+    /// What they lead one to expect.
+    pub scales: Scales,
     pub q: Vec<f64>,
     pub b: Vec<f64>,
     /// Equality rows, inequality rows, then bounds. The slots of the violations follow, and are not listed.
@@ -111,6 +114,21 @@ impl Form {
             if (given.upper[j] < NO_LIMIT || equal) && given.penalty[j] > 0.0 {
                 (upper[j], penalty[j]) =
                     (given.upper[j] / units[j], given.penalty[j] * units[j] * cost_scale);
+            }
+        }
+        self.scales = Scales::expected(instance, &self.vectors, self.system.is_curved());
+        self.balance_empty_rows(&instance.scaling().unit_values);
+    }
+
+    /// A row of zeros can have any unit, so it gets the one in which its limit is of the expected size.
+    fn balance_empty_rows(&mut self, reach: &[f64]) {
+        let (sizes, Vectors { lower, upper, penalty, .. }) = (self.system.sizes, &mut self.vectors);
+        for j in (sizes.first_row()..sizes.equality_rows().end).filter(|&j| reach[j] == 0.0) {
+            let factor = upper[j].abs() / self.scales.length;
+            if factor.is_normal() {
+                self.system.units[j] *= factor;
+                (lower[j], upper[j], penalty[j]) =
+                    (lower[j] / factor, upper[j] / factor, penalty[j] * factor);
             }
         }
     }

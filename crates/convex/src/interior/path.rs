@@ -46,7 +46,7 @@ pub struct Path {
     pub point: Point,
     /// The last direction, without its part along the point.
     pub step: Point,
-    pub scales: Scales,
+
     residual: Equations,
     route: Route,
     mu: f64,
@@ -71,13 +71,13 @@ impl Path {
     pub fn begin(&mut self, form: &mut Form, route: Route) -> Result<()> {
         // With equalities alone there is no path, and one Newton step ends it.
         self.route = if form.degree() == 0 { Route::Direct(0.0) } else { route };
-        (self.scales, self.damping) = (Scales::new(form), Damping::default());
+        self.damping = Damping::new(form.scales.balance());
         self.step.reset(form);
         self.tilt.reset(form);
         self.residual.reset(form);
         self.newton.reset(form);
         refill(&mut self.offset, form.b.len(), 0.0);
-        start(form, self.scales, &mut self.point, &mut self.residual, &self.offset)?;
+        start(form, &mut self.point, &mut self.residual, &self.offset)?;
         let embedded = self.route == Route::Embedded;
         self.kappa = if embedded { inner(&self.point.s, &self.point.z) / form.degree() as f64 } else { 0.0 };
         Ok(())
@@ -87,7 +87,7 @@ impl Path {
     pub fn measure(&mut self, form: &mut Form) -> Progress {
         form.multiply(&self.point, &mut self.residual);
         let (Point { x, s, z }, Equations { dual, primal }, scales) =
-            (&self.point, &mut self.residual, self.scales);
+            (&self.point, &mut self.residual, form.scales);
         accumulate(dual, 1.0, &form.q);
         accumulate(primal, -1.0, &form.b);
         form.fixed.iter().for_each(|&j| dual[j] = 0.0);
@@ -112,7 +112,7 @@ impl Path {
 
     /// The regularization that the steps have settled on.
     pub fn regularization(&self) -> Regularization {
-        self.damping.regularization(self.scales.balance())
+        self.damping.regularization()
     }
 
     /// Takes one step from the point last measured.

@@ -4,23 +4,23 @@
 //! contacts that pull the wrong way and adds the limits that are crossed (Hintermueller, Ito and Kunisch).
 //! Rounds start from one anchor, so a solution that is not unique is taken near it.
 
-use karush_core::Result;
 use karush_core::dense::Vector;
+use karush_core::{Result, interrupt};
 
 use super::form::Form;
 use super::path::Path;
 use crate::canonical::{Answer, Contact, Instance, Vectors};
-use crate::kkt::{Refiner, Regularization, System, largest};
+use crate::kkt::{FLOOR, Refiner, Regularization, System, largest};
 
 /// A crossing or a wrong sign below this relative size is rounding.
 const SLIGHT: f64 = 1e-12;
+/// One above this needs no refinement to be believed.
+const CLEAR: f64 = 1e-5;
 
 #[derive(Debug, Default)]
 pub struct Polisher {
     /// The guess.
     pub contact: Vec<Contact>,
-    /// The rounds of the last run.
-    pub rounds: u32,
     /// Variables and the rows' multipliers.
     anchor: Vector,
     point: Vector,
@@ -64,26 +64,26 @@ impl Polisher {
         form.flatten(point, &mut self.anchor);
     }
 
-    /// Corrects the guess for at most `rounds` rounds. Returns whether it became consistent.
-    pub fn run(&mut self, form: &mut Form, added: Regularization, rounds: u32) -> Result<bool> {
-        let balance = added.balance;
+    /// Makes later rounds seek the least variables and multipliers.
+    pub fn release_anchor(&mut self) {
+        self.anchor.fill(0.0);
+    }
+
+    /// Corrects the guess for at most `rounds` rounds, which it adds to `spent`. If the guess becomes
+    /// consistent, returns whether its equations were then solved to rounding.
+    pub fn run(
+        &mut self,
+        form: &mut Form,
+        added: Regularization,
+        rounds: u32,
+        spent: &mut u32,
+    ) -> Result<Option<bool>> {
         let (mut fewest, mut setbacks) = (usize::MAX, 0);
-        for round in 1..=rounds {
-            self.rounds = round;
-            self.hold(form);
-            let (system, vectors) = (&mut form.system, &form.vectors);
-            system.factor(added)?;
-            self.refiner.measure(system, &self.rhs, &self.point, balance);
-            self.refiner.correct(system, &mut self.point);
-            let mut error = self.refiner.measure(system, &self.rhs, &self.point, balance);
-            // A rough solution is enough to reject a guess.
-            let mut changes = if error < 1e-6 { self.revise(system, vectors, 1e-5) } else { 0 };
+        for _ in 0..rounds {
+            *spent += 1;
+            let (changes, error) = self.round(form, added)?;
             if changes == 0 {
-                error = self.refiner.refine(system, &self.rhs, &mut self.point, balance, error)?;
-                changes = self.revise(system, vectors, SLIGHT);
-            }
-            if changes == 0 {
-                return Ok(error.is_finite());
+                return Ok(error.is_finite().then_some(error <= SLIGHT));
             }
             setbacks += u32::from(changes >= fewest);
             fewest = fewest.min(changes);
@@ -91,7 +91,24 @@ impl Polisher {
                 break;
             }
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    /// Solves for the guess and revises it. Returns the number of changes, and the error of the solve.
+    fn round(&mut self, form: &mut Form, added: Regularization) -> Result<(usize, f64)> {
+        interrupt::check()?;
+        self.hold(form);
+        let (Form { system, vectors, .. }, balance) = (form, added.balance);
+        system.factor(added)?;
+        self.refiner.step(system, &self.rhs, &mut self.point);
+        let error = self.refiner.measure(system, &self.rhs, &self.point, balance);
+        // A rough solution is enough to reject a guess.
+        let changes = if error < 0.1 * CLEAR { self.revise(system, vectors, CLEAR) } else { 0 };
+        if changes > 0 {
+            return Ok((changes, error));
+        }
+        let error = self.refiner.refine(system, &self.rhs, &mut self.point, balance, error)?;
+        Ok((self.revise(system, vectors, SLIGHT), error))
     }
 
     /// Sets the system and the starting point for the guess.
@@ -119,8 +136,8 @@ impl Polisher {
     /// Changes each contact that the point contradicts by more than `share` of its terms. Returns how many.
     fn revise(&mut self, system: &System, vectors: &Vectors, share: f64) -> usize {
         let (first_row, Refiner { product, sizes, .. }) = (system.sizes.first_row(), &self.refiner);
-        let length = 1e-4 * largest(&self.point[..first_row]);
-        let force = 1e-4 * largest(&sizes[..first_row]);
+        let length = FLOOR * largest(&self.point[..first_row]);
+        let force = FLOOR * largest(&sizes[..first_row]);
         let mut changes = 0;
         for j in system.sizes.limited().filter(|&j| vectors.lower[j] < vectors.upper[j]) {
             let (value, near, y, weak) = if j < first_row {
@@ -147,7 +164,8 @@ impl Polisher {
     /// Writes the point of a consistent run in the caller's units, with rounding on the right side of each limit.
     pub fn restore(&self, form: &Form, instance: &Instance<'_>, answer: &mut Answer) {
         let (System { sizes, units, cost_scale, .. }, given) = (&form.system, instance.vectors);
-        for j in (0..sizes.variables).chain(sizes.first_row()..sizes.equality_rows().end) {
+        answer.reset(*sizes);
+        for j in sizes.present() {
             let y = if j < sizes.variables {
                 -self.refiner.product[j] - form.vectors.q[j]
             } else {

@@ -6,8 +6,8 @@ use karush_core::dense::{Vector, add_scaled};
 use super::{Analysis, Refiner, Regularization, System, largest};
 use crate::canonical::Instance;
 
-/// The regularizations to try, until one gives an accurate answer.
-const SHARES: [f64; 4] = [1e-8, 1e-11, 1e-14, 1e-18];
+/// The regularizations to try, until one gives an accurate answer. All but the first get twice the digits.
+const SHARES: [f64; 4] = [1e-8, 1e-11, 1e-14, 1e-6];
 /// A relative error that ends the search.
 const ACCURATE: f64 = 1e-13;
 /// One that is still accepted when the search ends.
@@ -28,7 +28,7 @@ pub struct Linearized {
     refiner: Refiner,
     balance: f64,
     rhs: Vector,
-    /// The held variables at their values, and zeros.
+    /// The unknowns that are dropped at their values, and zeros.
     start: Vector,
     point: Vector,
     best: Vector,
@@ -51,7 +51,7 @@ impl Linearized {
         w: &mut [f64],
     ) -> Result<bool> {
         self.system.load(instance, analysis)?;
-        self.pose(compliance, rhs_x, rhs_y);
+        self.pose(&instance.scaling().unit_values, compliance, rhs_x, rhs_y);
         let error = self.search()?;
         self.refiner.measure(&self.system, &self.rhs, &self.best, self.balance);
         let System { sizes, units, cost_scale, diagonal, .. } = &self.system;
@@ -70,20 +70,23 @@ impl Linearized {
         Ok(error <= ACCEPTABLE)
     }
 
-    /// Balances the system, and folds the bounds into its diagonal.
-    fn pose(&mut self, compliance: &[f64], rhs_x: &[f64], rhs_y: &[f64]) {
+    /// Balances the system, and folds the bounds into its diagonal. `reach` is zero for a row of zeros.
+    fn pose(&mut self, reach: &[f64], compliance: &[f64], rhs_x: &[f64], rhs_y: &[f64]) {
         let curved = self.system.is_curved();
         let System { sizes, units, cost_scale, diagonal, .. } = &mut self.system;
         self.rhs.reset(sizes.constraints(), 0.0);
         self.start.reset(sizes.constraints(), 0.0);
         let (mut logarithms, mut count) = (0.0, 0.0);
-        for j in (0..sizes.variables).chain(sizes.first_row()..sizes.equality_rows().end) {
+        for j in sizes.present() {
             let stiffness = *cost_scale * units[j] * units[j] / compliance[j].abs();
             let target = if stiffness > 0.0 { rhs_y[j] / units[j] } else { 0.0 };
-            if stiffness.is_normal() {
+            if stiffness.is_normal() && reach[j] > 0.0 {
                 (logarithms, count) = (logarithms + stiffness.ln(), count + 1.0);
             }
-            if j >= sizes.first_row() {
+            if reach[j] == 0.0 {
+                // A row of zeros is an equation of its own.
+                self.start[j] = if stiffness.is_finite() { -stiffness * target } else { 0.0 };
+            } else if j >= sizes.first_row() {
                 (diagonal[j], self.rhs[j]) = (1.0 / stiffness, target);
             } else if stiffness.is_finite() {
                 (diagonal[j], self.rhs[j]) =
@@ -92,7 +95,15 @@ impl Linearized {
                 self.start[j] = target;
             }
         }
-        let typical = if count > 0.0 { f64::exp(logarithms / count) } else { 1.0 };
+        let (forces, lengths) = self.rhs.split_at(sizes.first_row());
+        let asked = largest(forces) / largest(lengths).max(largest(&self.start[..sizes.variables]));
+        let typical = if count > 0.0 {
+            f64::exp(logarithms / count)
+        } else if !curved && asked.is_normal() {
+            asked
+        } else {
+            1.0
+        };
         self.balance = if curved { typical.max(1.0) } else { typical };
     }
 
@@ -102,34 +113,40 @@ impl Linearized {
         self.best.assign(&self.start);
         for share in SHARES {
             if share == SHARES[1] {
-                self.system.sharpen();
+                self.system.set_precise(true);
             }
             self.system.factor(Regularization::even(share, self.balance))?;
-            self.consistent.assign(&self.rhs);
-            let mut error = self.settle();
-            if error > ACCURATE && self.is_inconsistent() {
-                // The residual that refinement cannot touch is the part of the right side with no solution.
-                for _ in 0..2 {
-                    add_scaled(&mut self.consistent, -1.0, &self.refiner.residual);
-                    error = self.settle();
-                }
-            }
-            error = self.refiner.refine(
-                &mut self.system,
-                &self.consistent,
-                &mut self.point,
-                self.balance,
-                error,
-            )?;
+            let (error, enough) = self.attempt()?;
             if error < least {
                 least = error;
                 self.best.assign(&self.point);
             }
-            if least <= ACCURATE {
+            if least <= enough {
                 break;
             }
         }
         Ok(least)
+    }
+
+    /// Solves with the current factorization. Returns the error, and the one that would end the search.
+    fn attempt(&mut self) -> Result<(f64, f64)> {
+        self.consistent.assign(&self.rhs);
+        let mut error = self.settle();
+        let inconsistent = (error > ACCURATE || self.is_blown_up()) && self.is_inconsistent();
+        // The residual that refinement cannot touch is the part of the right side with no solution.
+        let mut shrinking = inconsistent;
+        while shrinking {
+            let before = self.norm(&self.point, 1);
+            add_scaled(&mut self.consistent, -1.0, &self.refiner.residual);
+            error = self.settle();
+            shrinking = self.norm(&self.point, 1) < 0.1 * before;
+        }
+        let error =
+            self.refiner.refine(&mut self.system, &self.consistent, &mut self.point, self.balance, error)?;
+        Ok((
+            if self.is_blown_up() { error.max(ACCEPTABLE) } else { error },
+            if inconsistent { 0.5 * ACCEPTABLE } else { ACCURATE },
+        ))
     }
 
     /// Refines plainly from the start while that converges fast. Returns the error.
@@ -147,26 +164,37 @@ impl Linearized {
         error
     }
 
+    /// Whether the point is so large that rounding alone could account for the right side.
+    fn is_blown_up(&self) -> bool {
+        NULL * self.norm(&self.point, 1) > self.norm(&self.rhs, -1).max(self.norm(&self.start, 1))
+    }
+
+    /// The largest entry of a point (`power` 1) or a right side (`power` -1), with both blocks in one unit.
+    fn norm(&self, vector: &[f64], power: i32) -> f64 {
+        let ((first, second), weight) =
+            (vector.split_at(self.system.sizes.first_row()), self.balance.sqrt().powi(power));
+        (largest(first) * weight).max(largest(second) / weight)
+    }
+
     /// Whether the residual only drives the point along the null space. As `Q` is semidefinite, that is
     /// where the matrix annihilates the variables' part and the multipliers' part, each on its own.
     fn is_inconsistent(&mut self) -> bool {
-        let (system, len) = (&mut self.system, self.point.len());
-        let (drift, image) = (&mut self.probe, &mut self.refiner.product);
-        let (first_row, root) = (system.sizes.first_row(), self.balance.sqrt());
-        let norm = |vector: &[f64], weight: f64| {
-            (largest(&vector[..first_row]) * weight).max(largest(&vector[first_row..]) / weight)
-        };
+        let (first_row, len) = (self.system.sizes.first_row(), self.point.len());
         [0..first_row, first_row..len].into_iter().all(|other| {
-            drift.assign(&self.refiner.residual);
-            system.solve(drift);
-            let size = norm(drift, root);
-            drift[other].fill(0.0);
-            system.multiply(drift, image);
-            for j in 0..len {
-                let entry = image[j] + system.diagonal_term(j, drift[j]);
-                image[j] = if system.diagonal[j].is_finite() { entry } else { 0.0 };
+            self.probe.assign(&self.refiner.residual);
+            self.system.solve(&mut self.probe);
+            let size = self.norm(&self.probe, 1);
+            self.probe[other].fill(0.0);
+            let image = &mut self.refiner.product;
+            self.system.multiply(&self.probe, image);
+            for (j, &diagonal) in self.system.diagonal.iter().enumerate() {
+                // However small, an entry on the diagonal is data and not rounding.
+                let unit = if j < first_row { self.balance } else { 1.0 / self.balance };
+                let resisted =
+                    if diagonal > 0.0 { (diagonal + 1e-8 * unit) * self.probe[j].abs() } else { 0.0 };
+                image[j] = if diagonal.is_finite() { image[j].abs() + resisted } else { 0.0 };
             }
-            norm(image, 1.0 / root) <= NULL * size
+            self.norm(&self.refiner.product, -1) <= NULL * size
         })
     }
 }

@@ -30,7 +30,7 @@ use karush_core::dense::{Vector, combine, dots};
 pub use analysis::{Analysis, MAX_FACTOR_BYTES};
 pub(crate) use convexity::Convexity;
 pub use linearized::Linearized;
-pub(crate) use refine::Refiner;
+pub(crate) use refine::{FLOOR, Refiner};
 pub(crate) use slices::{accumulate, fold_pairs, inner, larger, largest, refill};
 
 use crate::canonical::{Instance, Matrix, Sizes};
@@ -85,27 +85,36 @@ impl System {
         rescale(&mut self.cost, instance.cost, scaling.cost, &scaling.variables, &scaling.variables);
         rescale(&mut self.rows, instance.rows, 1.0, &scaling.rows, &scaling.variables);
         self.diagonal.reset(sizes.constraints(), f64::INFINITY);
-        match &self.symbolic {
-            Some(symbolic) => self.sparse.load(symbolic, &self.cost, &self.rows),
-            None => self.dense.load(sizes, &self.rows),
-        }
+        self.load_factorization();
         Ok(())
     }
 
-    /// Makes every later factorization of this instance carry twice the digits, which keeps it stable with
-    /// next to no regularization. Returns whether that is affordable.
-    pub fn sharpen(&mut self) -> bool {
-        let Some(symbolic) = self.analysis.precise(self.sizes, &self.cost, &self.rows) else { return false };
-        self.sparse.load(&symbolic, &self.cost, &self.rows);
-        self.symbolic = Some(symbolic);
-        true
+    /// Makes later factorizations of this instance carry twice the digits, which keeps them stable with next
+    /// to no regularization, or stops that. Returns whether they now do: it may not be affordable.
+    pub fn set_precise(&mut self, precise: bool) -> bool {
+        let (sizes, cost, rows) = (self.sizes, &self.cost, &self.rows);
+        let wanted = precise.then(|| self.analysis.precise(sizes, cost, rows)).flatten();
+        self.symbolic = wanted.or_else(|| self.analysis.fastest(sizes, cost, rows).ok()?);
+        self.load_factorization();
+        self.is_precise()
+    }
+
+    pub fn is_precise(&self) -> bool {
+        self.symbolic
+            .as_ref()
+            .is_some_and(|symbolic| matches!(symbolic.factor, analysis::Structure::Precise(_)))
+    }
+
+    fn load_factorization(&mut self) {
+        match &self.symbolic {
+            Some(symbolic) => self.sparse.load(symbolic, &self.cost, &self.rows),
+            None => self.dense.load(self.sizes, &self.rows),
+        }
     }
 
     /// Whether `Q` has an entry that is not zero.
     pub fn is_curved(&self) -> bool {
-        let mut curved = false;
-        self.cost.for_each(|_, _, entry| curved |= entry != 0.0);
-        curved
+        (0..self.sizes.variables).any(|j| self.cost.diagonal(j) != 0.0)
     }
 
     /// Factors the regularized matrix. Returns whether every pivot had its proper sign unaided.

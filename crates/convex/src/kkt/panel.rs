@@ -17,6 +17,8 @@ use super::{accumulate, inner};
 pub const WIDE: usize = 96;
 /// This few columns are factored without matrix products.
 const NARROW: usize = 12;
+/// Substitution takes this many columns at once, so that they do not wait for each other.
+const GROUP: usize = 4;
 /// Each pivot grows by this many roundings of its terms. That outweighs the errors made so far, so the
 /// matrix that is really factored is still quasi-definite.
 const MARGIN: f64 = 4.0;
@@ -142,18 +144,51 @@ pub fn subtract_product(
 /// Applies the inverse of a factored panel's `L` to `vector`, which is as long as the panel is high.
 #[inline(always)]
 pub fn forward(entries: &[f64], vector: &mut [f64]) {
-    for (j, column) in entries.chunks_exact(vector.len()).enumerate() {
+    let height = vector.len();
+    let column = |j: usize, from: usize| &entries[j * height..][from..height];
+    let (width, mut j) = (entries.len() / height, 0);
+    while j + GROUP <= width {
+        let (head, tail) =
+            vector[j..].split_first_chunk_mut::<GROUP>().expect("a panel is no wider than high");
+        for k in 0..GROUP {
+            (k + 1..GROUP).for_each(|i| head[i] -= head[k] * column(j + k, j)[i]);
+        }
+        subtract_group(tail, *head, std::array::from_fn(|k| column(j + k, j + GROUP)));
+        j += GROUP;
+    }
+    for j in j..width {
         let (head, tail) = vector.split_at_mut(j + 1);
-        accumulate(tail, -head[j], &column[j + 1..]);
+        accumulate(tail, -head[j], column(j, j + 1));
     }
 }
 
 /// Applies the inverse of its `D L'`.
 #[inline(always)]
 pub fn backward(entries: &[f64], pivots: &[f64], vector: &mut [f64]) {
-    let height = vector.len();
-    for (j, pivot) in pivots.iter().enumerate().rev() {
-        vector[j] = vector[j] / pivot - inner(&entries[j * height..][j + 1..height], &vector[j + 1..]);
+    let (height, whole) = (vector.len(), pivots.len() - pivots.len() % GROUP);
+    let column = |j: usize, from: usize| &entries[j * height..][from..height];
+    for j in (whole..pivots.len()).rev() {
+        vector[j] = vector[j] / pivots[j] - inner(column(j, j + 1), &vector[j + 1..]);
+    }
+    for j in (0..whole).step_by(GROUP).rev() {
+        let (head, tail) =
+            vector[j..].split_first_chunk_mut::<GROUP>().expect("a panel is no wider than high");
+        for k in 0..GROUP {
+            head[k] = head[k] / pivots[j + k] - inner(column(j + k, j + GROUP), tail);
+        }
+        for k in (0..GROUP).rev() {
+            (k + 1..GROUP).for_each(|i| head[k] -= head[i] * column(j + k, j)[i]);
+        }
+    }
+}
+
+/// `out -= sum_k weights[k] * columns[k]`, in one pass.
+#[inline(always)]
+fn subtract_group(out: &mut [f64], weights: [f64; GROUP], columns: [&[f64]; GROUP]) {
+    let ([a, b, c, d], len) = (columns, out.len());
+    let (a, b, c, d) = (&a[..len], &b[..len], &c[..len], &d[..len]);
+    for i in 0..len {
+        out[i] -= (weights[0] * a[i] + weights[1] * b[i]) + (weights[2] * c[i] + weights[3] * d[i]);
     }
 }
 

@@ -9,7 +9,7 @@ use karush_core::{Result, interrupt};
 use super::{System, largest};
 
 /// The share of the largest equation of its block that every other counts as.
-const FLOOR: f64 = 1e-4;
+pub const FLOOR: f64 = 1e-4;
 /// Likewise for the largest of the other block, for a block whose unknowns are all zero.
 const CROSS_FLOOR: f64 = 1e-10;
 /// The relative error that rounding alone causes.
@@ -53,6 +53,16 @@ impl Refiner {
         let (worst, sum) =
             errors.fold((0.0, 0.0), |(worst, sum), e| (if e > worst { e } else { worst }, sum + e));
         if f64::is_finite(sum) { worst } else { f64::INFINITY }
+    }
+
+    /// Takes one step of plain refinement from a point that was not measured.
+    pub fn step(&mut self, system: &mut System, rhs: &[f64], point: &mut [f64]) {
+        self.residual.resize(point.len());
+        system.multiply(point, &mut self.residual);
+        for (j, (error, rhs)) in self.residual.iter_mut().zip(rhs).enumerate() {
+            *error = rhs - *error - system.diagonal_term(j, point[j]);
+        }
+        self.correct(system, point);
     }
 
     /// Adds the regularized solution for the residual last measured.

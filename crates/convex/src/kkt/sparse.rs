@@ -62,7 +62,7 @@ impl Sparse {
         diagonal.resize(signs.len(), 0.0);
         present.resize(signs.len(), 0.0);
         refill(&mut self.curvature, symbolic.sizes.constraints(), 0.0);
-        cost.for_each(|i, j, entry| self.curvature[j] += if i == j { entry } else { 0.0 });
+        (0..symbolic.sizes.variables).for_each(|j| self.curvature[j] = cost.diagonal(j));
     }
 
     pub fn factor(&mut self, symbolic: &Symbolic, diagonal: &[f64]) -> Result<bool> {

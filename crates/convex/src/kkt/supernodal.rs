@@ -127,6 +127,17 @@ impl Supernodes {
     /// One supernode's part of the forward or the backward substitution.
     #[inline(always)]
     fn sweep<const FORWARD: bool>(&mut self, node: Node<'_>) {
+        if node.columns.len() == 1 {
+            let (j, ordered) = (node.columns.start, &mut self.ordered[..]);
+            let (column, value) = (node.below.iter().zip(&self.entries[node.entries][1..]), ordered[j]);
+            if FORWARD {
+                column.for_each(|(&i, entry)| ordered[i as usize] -= entry * value);
+            } else {
+                ordered[j] = value / self.pivots.values[j]
+                    - column.map(|(&i, entry)| entry * ordered[i as usize]).sum::<f64>();
+            }
+            return;
+        }
         let (local, width, ordered) =
             (&mut self.local[..node.height()], node.columns.len(), &mut self.ordered[..]);
         local[..width].copy_from_slice(&ordered[node.columns.clone()]);

@@ -9,7 +9,7 @@ mod tableau;
 
 use karush_core::dense::vectorized;
 
-use crate::canonical::{Settings, TOUCHING};
+use crate::canonical::{BLURRED, Settings, TOUCHING};
 use lanes::dot;
 pub use lanes::{LANES, Lanes, Mask};
 use tableau::{Row, Tableau};
@@ -168,8 +168,8 @@ impl Group {
     }
 
     /// Sets the objective, and the residual of stationarity and of the held rows, each relative to the sum
-    /// of its absolute terms. Returns the lanes where all is finite and every inequality is clearly either
-    /// slack or priced, so that no other error is left.
+    /// of its absolute terms. Returns the lanes where all is finite, `x'Qx` is more than rounding, and every
+    /// inequality is clearly either slack or priced, so that no other error is left.
     #[inline(always)]
     fn certify(&mut self) -> Mask {
         let (n, tiny) = (self.q.len(), Lanes::all(f64::MIN_POSITIVE));
@@ -184,8 +184,10 @@ impl Group {
             residual = residual.at_least((slack.abs() / (size + tiny)).only(row.held));
             total = total + size;
         }
+        let mut blur = Lanes::ZERO;
         for i in 0..n {
             let (curved, size) = dot_with_size(&self.cost[i * n..], &self.x);
+            blur = blur + Lanes::all(BLURRED) * self.x[i].abs() * size - self.x[i] * curved;
             let (mut gradient, mut size) = (curved + self.q[i], size + self.q[i].abs());
             for (j, &y) in self.y.iter().enumerate() {
                 let term = y * self.rows[j * n + i];
@@ -196,7 +198,7 @@ impl Group {
             total = total + size;
         }
         (self.residual, self.objective) = (residual, objective);
-        clear & Lanes::all(f64::INFINITY).exceeds(total + objective.abs())
+        clear & !blur.exceeds(Lanes::ZERO) & Lanes::all(f64::INFINITY).exceeds(total + objective.abs())
     }
 }
 

@@ -14,6 +14,7 @@ mod zero;
 
 use std::fmt::Debug;
 
+use super::start::Scales;
 pub use nonnegative::Nonnegative;
 pub use zero::Zero;
 
@@ -29,8 +30,8 @@ pub trait Cone: Debug + Send {
     /// The degree of its barrier on `len` slacks: `s'z / mu` on the central path.
     fn degree(&self, len: usize) -> usize;
 
-    /// Moves any point well inside. `units` are a typical slack and multiplier.
-    fn enter(&self, s: &mut [f64], z: &mut [f64], units: (f64, f64));
+    /// Moves any point well inside.
+    fn enter(&self, s: &mut [f64], z: &mut [f64], scales: Scales);
 
     /// Writes the diagonal of `H` at `point`.
     fn compliance(&mut self, point: Pair<'_>, out: &mut [f64]);

@@ -2,8 +2,11 @@
 
 use karush_core::dense::vectorized;
 
-use super::{Cone, Pair};
+use super::{Cone, Pair, Scales};
 use crate::kkt::{fold_pairs, inner, larger};
+
+/// The first point is at least this share of its scale inside.
+const LEAST_SHIFT: f64 = 1e-2;
 
 #[derive(Debug)]
 pub struct Nonnegative;
@@ -14,11 +17,11 @@ impl Cone for Nonnegative {
     }
 
     /// Mehrotra's shifts: past the most negative entry, and then far enough to even out the products.
-    fn enter(&self, s: &mut [f64], z: &mut [f64], units: (f64, f64)) {
+    fn enter(&self, s: &mut [f64], z: &mut [f64], scales: Scales) {
         let shift = |vector: &mut [f64], amount: f64| vector.iter_mut().for_each(|entry| *entry += amount);
-        for (vector, unit) in [(&mut *s, units.0), (&mut *z, units.1)] {
+        for (vector, unit) in [(&mut *s, scales.length), (&mut *z, scales.force)] {
             let least = vector.iter().copied().fold(0.0, f64::min);
-            shift(vector, (-1.5 * least).max(1e-2 * unit));
+            shift(vector, (-1.5 * least).max(LEAST_SHIFT * unit));
         }
         let (gap, sums) = (inner(s, z), (s.iter().sum::<f64>(), z.iter().sum::<f64>()));
         shift(s, 0.5 * gap / sums.1);

@@ -1,6 +1,6 @@
 //! Equalities: `s = 0`, and `z` is free.
 
-use super::{Cone, Pair};
+use super::{Cone, Pair, Scales};
 
 #[derive(Debug)]
 pub struct Zero;
@@ -10,7 +10,7 @@ impl Cone for Zero {
         0
     }
 
-    fn enter(&self, s: &mut [f64], _: &mut [f64], _: (f64, f64)) {
+    fn enter(&self, s: &mut [f64], _: &mut [f64], _: Scales) {
         s.fill(0.0);
     }
 

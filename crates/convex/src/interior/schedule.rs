@@ -1,0 +1,90 @@
+//! When a route's point is worth polishing or testing as a certificate, and when the route has ended.
+//!
+//! Each attempt costs about as much as a step, so one that fails waits for a hundredfold change.
+
+use super::path::Progress;
+
+/// The error at which polishing is first tried.
+const FIRST_POLISH: f64 = 1e-6;
+/// The error above which it is not worth trying even at the end.
+const HOPELESS: f64 = 1e-4;
+/// The factor by which the error must fall, or the point grow, between two attempts.
+const SPACING: f64 = 100.0;
+/// A point that has grown this much is tested as a certificate before it is polished.
+const SUSPECT: f64 = 1e6;
+/// The first steps say more about the start than about the problem.
+const SETTLING_STEPS: u32 = 2;
+/// A route ends after this many steps in which nothing fell to [`GAIN`] of its least value so far.
+const PATIENCE: u32 = 12;
+const GAIN: f64 = 0.7;
+
+/// What is due at a point.
+#[derive(Clone, Copy, Debug)]
+pub struct Due {
+    pub infeasible: bool,
+    pub unbounded: bool,
+    pub polish: bool,
+    pub end: bool,
+}
+
+#[derive(Debug)]
+pub struct Schedule {
+    /// Where on the path the route ends.
+    target: f64,
+    steps: u32,
+    polish_below: f64,
+    /// The growth of the variables, and of the multipliers, at which they are next tested.
+    test_above: [f64; 2],
+    least: [f64; 4],
+    idle: u32,
+}
+
+impl Schedule {
+    pub fn new(target: f64) -> Self {
+        Self {
+            target,
+            steps: 0,
+            polish_below: FIRST_POLISH,
+            test_above: [SPACING; 2],
+            least: [f64::INFINITY; 4],
+            idle: 0,
+        }
+    }
+
+    /// Takes the route's next point, which is the `last` if no steps are left.
+    pub fn next(&mut self, progress: Progress, last: bool) -> Due {
+        let end = self.has_stalled(progress) || last;
+        let polish = progress.error <= if end { HOPELESS } else { self.polish_below };
+        if polish {
+            self.polish_below = progress.error / SPACING;
+        }
+        self.steps += 1;
+        let [unbounded, infeasible] = [0, 1].map(|side| {
+            let growth = progress.growth[side];
+            let escaping = progress.escaping[side] && self.steps > SETTLING_STEPS;
+            let due = growth > self.test_above[side] && (escaping || (polish && growth > SUSPECT));
+            if due {
+                self.test_above[side] = SPACING * growth;
+            }
+            due || end
+        });
+        Due { infeasible, unbounded, polish, end }
+    }
+
+    fn has_stalled(
+        &mut self,
+        Progress { residuals: [dual, primal], mu, error, growth, .. }: Progress,
+    ) -> bool {
+        self.idle += 1;
+        // A solution can be approached for ever, but nothing is gained past rounding.
+        if self.target > 0.0 || error > 50.0 * f64::EPSILON {
+            for (least, now) in self.least.iter_mut().zip([dual, primal, error, (mu - self.target).abs()]) {
+                if now < GAIN * *least && now > 1e-20 * dual.max(primal) {
+                    (*least, self.idle) = (now, 0);
+                }
+            }
+        }
+        let overflowing = !(growth[0] + growth[1] < 1e30 && mu.is_finite());
+        overflowing || self.idle > PATIENCE
+    }
+}
