@@ -1,14 +1,25 @@
 """Reading problems from files."""
 
+import importlib
 import os
 from pathlib import Path
 
-from karush._read.npz import read_npz
 from karush._read.problem import Problem
+from karush._read.source import suffix
 
 __all__ = ["Problem", "read"]
 
+FORMATS = {".mps": "mps", ".qps": "mps", ".mat": "mat", ".npz": "npz"}
+"""The module whose `read_problem` reads each suffix. It is imported on use, since some are slow to load."""
+
 
 def read(path: str | os.PathLike[str]) -> Problem:
-    """The QP in an `.npz` file. A malformed file is a `ValueError` that names the cause."""
-    return read_npz(Path(path))
+    """The LP or QP in an `.mps`, `.qps`, `.mat` or `.npz` file, which may be gzipped.
+
+    A file that is malformed, ambiguous or has integer variables is a `ValueError` that names the cause.
+    """
+    path = Path(path)
+    if suffix(path) not in FORMATS:
+        raise ValueError(f"the name of {path} must end in one of {', '.join(FORMATS)}, with or without .gz")
+    problem: Problem = importlib.import_module(f"{__name__}.{FORMATS[suffix(path)]}").read_problem(path)
+    return problem

@@ -12,30 +12,31 @@ from numpy.lib import format as npy
 
 from karush._arrays import Array, as_array
 from karush._read.problem import Problem
+from karush._read.source import Allowance, open_bytes
 
-MAX_BYTES = 1 << 34
-"""The most that an archive's arrays may hold in all."""
 NAMES = {"P": "Q", "Q": "Q", "q": "q", "G": "G", "h": "h", "A": "A", "b": "b", "lb": "lb", "ub": "ub"}
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    TypeError,
+    RuntimeError,
+    TokenError,
+    SyntaxError,
+)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
     """The numeric arrays of an archive. A saved `None` is left out, and recognised by its header alone."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
-            if (size := sum(member.file_size for member in members)) > MAX_BYTES:
-                raise ValueError(f"it unpacks to {size} bytes, past the limit of {MAX_BYTES}")
-            arrays = {m.filename.removesuffix(".npy"): _read_member(archive, m) for m in members}
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        ValueError,
-        TypeError,
-        RuntimeError,
-        TokenError,
-    ) as error:
-        raise ValueError(f"{path} is not a usable .npz file: {error}") from None
+    with open_bytes(path, ".npz") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = archive.infolist()
+                Allowance(path).spend(sum(member.file_size for member in members))
+                arrays = {m.filename.removesuffix(".npy"): _read_member(archive, m) for m in members}
+        except _DAMAGE as error:
+            raise ValueError(error) from None
     return {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -70,7 +71,7 @@ def _holds_none(pickled: bytes) -> bool:
     return opcodes[-6:] == ["EMPTY_LIST", "NONE", "APPEND", "TUPLE", "BUILD", "STOP"]
 
 
-def read_npz(path: Path) -> Problem:
+def read_problem(path: Path) -> Problem:
     """Arrays `Q` (or `P`), `q`, `G`, `h`, `A`, `b`, `lb` and `ub`, of which only `q` is required."""
     arrays = read_arrays(path)
     if unknown := [name for name in arrays if name not in NAMES]:

@@ -13,12 +13,14 @@ import typer
 import karush
 from karush._arrays import Array
 from karush._files import atomic_write
+from karush._read import FORMATS
+from karush._read.source import suffix
 from karush.cli.evaluate import DataOption, check_outputs, instances
 from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
 
 
 def solve(
-    file: Annotated[Path, typer.Argument(help="A problem file, or a saved solver.")],
+    file: Annotated[Path, typer.Argument(help="An .mps, .qps, .mat or .npz file, or a saved solver.")],
     data: DataOption = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the solution and statuses to this .npz file.")
@@ -32,26 +34,36 @@ def solve(
         raise ValueError(f"--out would overwrite the input {file}")
     check_outputs({"--out": out}, [data])
     run: Callable[..., karush.Solution[Array]]
-    if data or file.suffix == ".safetensors":
+    names: tuple[str, ...] = ()
+    if data and suffix(file) in FORMATS:
+        raise ValueError(f"--data goes with a saved solver, and {file} is a problem file")
+    if data or suffix(file) == ".safetensors":
         solver = karush.load(file)
         run = partial(solver.solve, instances(solver.family, data))
     else:
-        run = karush.read(file).solve
+        problem = karush.read(file)
+        run, names = problem.solve, problem.names
     began = time.perf_counter()
     solution = run(tol=tol, max_iter=max_iter, on_failure="nan")
-    _present(file.name, solution, time.perf_counter() - began, out, as_json)
+    _present(file.name, solution, names, time.perf_counter() - began, out, as_json)
 
 
 def _present(
-    title: str, solution: karush.Solution[Array], seconds: float, out: Path | None, as_json: bool
+    title: str,
+    solution: karush.Solution[Array],
+    names: tuple[str, ...],
+    seconds: float,
+    out: Path | None,
+    as_json: bool,
 ) -> None:
+    point: dict[str, Any] = {"x": solution.x} | ({"names": names} if names else {})
     if out:
         duals: dict[str, Any] = {f"dual_{name}": array for name, array in solution.dual._asdict().items()}
         with atomic_write(out) as archive:
-            np.savez(archive, x=solution.x, value=solution.value, status=solution.status, **duals)
+            np.savez(archive, **point, value=solution.value, status=solution.status, **duals)
     summary = _summary(solution, seconds)
     if as_json:
-        print_json(summary | {"x": solution.x})
+        print_json(summary | point)
     else:
         print_table(title, _rows(summary, solution))
     if not solution.ok.all():
