@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from karush._read.source import quoted
+
 Entry: TypeAlias = tuple[int, int, float]
 Fields: TypeAlias = list[str]
 
@@ -36,7 +38,6 @@ DISCRETE = dict.fromkeys(("BV", "LI", "UI", "SI"), "an integer") | {"SC": "a sem
 OBJECTIVE, FREE = -1, -2
 """In place of a constraint's index."""
 
-_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)([ed][+-]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
 _FIXED = re.compile(r" (.{2}) (.{8})  (.{8})  (.{14}) (.{8})  (.*)")
 
 
@@ -63,16 +64,15 @@ def _fixed_fields(line: str) -> Fields:
     return [field.strip() for field in match.groups() if field.strip()]
 
 
-def _quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:60] + "...")
-
-
 def _number(text: str, finite: bool = True) -> float:
-    if not _NUMBER.fullmatch(text):
-        raise ValueError(f"{_quoted(text)} is not a number")
-    value = float(text.lower().replace("d", "e"))  # Fortran writes 1D3
+    try:
+        value = float(text.lower().replace("d", "e"))  # Fortran writes 1D3
+    except ValueError:
+        value = math.nan
+    if math.isnan(value) or "_" in text:
+        raise ValueError(f"{quoted(text)} is not a number")
     if finite and math.isinf(value):
-        raise ValueError(f"the coefficient {_quoted(text)} is infinite")
+        raise ValueError(f"the coefficient {quoted(text)} is infinite")
     return value
 
 
@@ -80,13 +80,13 @@ def _limit(text: str, sides: str) -> float:
     """A lower (L) or upper (U) limit, or both, which may be infinite only where that lifts it."""
     value = _number(text, finite=False)
     if (value >= INFINITY and "L" in sides) or (value <= -INFINITY and "U" in sides):
-        raise ValueError(f"the limit {_quoted(text)} counts as infinite, so nothing can meet it")
+        raise ValueError(f"the limit {quoted(text)} counts as infinite, so nothing can meet it")
     return value
 
 
 def _expect(fields: Fields, counts: tuple[int, ...], form: str) -> None:
     if len(fields) not in counts:
-        raise ValueError(f"expected {form}, not {_quoted(' '.join(fields))}")
+        raise ValueError(f"expected {form}, not {quoted(' '.join(fields))}")
 
 
 class Checker:
@@ -130,7 +130,7 @@ class Checker:
         word = words[0].upper()
         if word not in KEYWORDS:
             if len(words) == 1 and not line[0].isspace() and "ROWS" in self._sections:
-                raise ValueError(f"{_quoted(words[0])} is not a known section")
+                raise ValueError(f"{quoted(words[0])} is not a known section")
             return False
         return len(words) == 1 or (word in WITH_ARGUMENT and not (line[0].isspace() and self._sections))
 
@@ -179,7 +179,7 @@ class Checker:
         if section in ("OBJSENSE", "OBJNAME") and not self._given:
             raise ValueError(f"{section} is empty")
         if section == "ROWS" and self._objective and self._rows.get(self._objective) != OBJECTIVE:
-            raise ValueError(f"OBJNAME names {_quoted(self._objective)}, which is not a row of type N")
+            raise ValueError(f"OBJNAME names {quoted(self._objective)}, which is not a row of type N")
         if section == "COLUMNS":
             if not self.columns:
                 raise ValueError("COLUMNS is empty")
@@ -193,27 +193,27 @@ class Checker:
         if "\0" in fields[0]:
             raise ValueError("this is not UTF-8 text")
         place = "follows ENDATA" if "ENDATA" in self._sections else "is not a known section"
-        raise ValueError(f"{_quoted(' '.join(fields))} {place}; a comment starts with *")
+        raise ValueError(f"{quoted(' '.join(fields))} {place}; a comment starts with *")
 
     def _once(self, key: object, what: str, name: str) -> None:
         if key in self._given:
-            raise ValueError(f"a second {what} {_quoted(name)}")
+            raise ValueError(f"a second {what} {quoted(name)}")
         self._given.add(key)
 
     def _row(self, name: str) -> int:
         if name not in self._rows:
-            raise ValueError(f"the row {_quoted(name)} is not in ROWS")
+            raise ValueError(f"the row {quoted(name)} is not in ROWS")
         return self._rows[name]
 
     def _column(self, name: str) -> int:
         if name not in self.columns:
-            raise ValueError(f"the column {_quoted(name)} is not in COLUMNS")
+            raise ValueError(f"the column {quoted(name)} is not in COLUMNS")
         return self.columns[name]
 
     def _sense(self, fields: Fields) -> None:
         word = " ".join(fields)
         if word.upper() not in SENSES:
-            raise ValueError(f"OBJSENSE must be MIN or MAX, not {_quoted(word)}")
+            raise ValueError(f"OBJSENSE must be MIN or MAX, not {quoted(word)}")
         self._once("sense", "sense,", word)
         self.maximize = SENSES[word.upper()]
 
@@ -225,7 +225,7 @@ class Checker:
         _expect(fields, (2,), "a row's type and name")
         kind, name = fields[0].upper(), fields[1]
         if name in self._rows:
-            raise ValueError(f"a second row is named {_quoted(name)}")
+            raise ValueError(f"a second row is named {quoted(name)}")
         if kind == "N":
             self._objective = self._objective or name
             self._rows[name] = OBJECTIVE if name == self._objective else FREE
@@ -234,7 +234,7 @@ class Checker:
             self._row_sides.append({"L": "U", "G": "L", "E": "LU"}[kind])
             self._write(f" {kind} r{self._rows[name]}\n")
         else:
-            raise ValueError(f"a row's type is N, L, G or E, not {_quoted(fields[0])}")
+            raise ValueError(f"a row's type is N, L, G or E, not {quoted(fields[0])}")
 
     def _pairs(self, fields: Fields) -> Iterator[tuple[int, str]]:
         """Each row, and its number as text."""
@@ -246,19 +246,19 @@ class Checker:
     def _column_line(self, fields: Fields) -> None:
         if len(fields) == 3 and fields[1].upper() == "'MARKER'":
             if fields[2].upper() not in ("'INTORG'", "'INTEND'"):
-                raise ValueError(f"the marker {_quoted(fields[2])} is not supported")
+                raise ValueError(f"the marker {quoted(fields[2])} is not supported")
             self._integer = fields[2].upper() == "'INTORG'"
             return
         _expect(fields, (3, 5), "a column, then one or two rows, each with a number")
         name = fields[0]
         if self._integer:
-            raise ValueError(f"{_quoted(name)} is an integer variable; only continuous ones are supported")
+            raise ValueError(f"{quoted(name)} is an integer variable; only continuous ones are supported")
         if name not in self.columns:
             self._finish_column()
             self.columns[name] = len(self.columns)
         column = self.columns[name]
         if column != len(self.columns) - 1:
-            raise ValueError(f"the lines of the column {_quoted(name)} are not together")
+            raise ValueError(f"the lines of the column {quoted(name)} are not together")
         for row, text in self._pairs(fields[1:]):
             value = _number(text)
             if row == OBJECTIVE:
@@ -279,7 +279,7 @@ class Checker:
         if self._set not in (None, name):
             section = self._sections[-1]
             raise ValueError(
-                f"{section} holds two sets, {_quoted(self._set or '')} and {_quoted(name)}; keep one"
+                f"{section} holds two sets, {quoted(self._set or '')} and {quoted(name)}; keep one"
             )
         self._set = name
 
@@ -311,7 +311,7 @@ class Checker:
         if kind in DISCRETE:
             raise ValueError(f"{kind} makes {DISCRETE[kind]} variable; only continuous ones are supported")
         if kind not in BOUND_SIDES:
-            raise ValueError(f"a bound's type is one of {', '.join(BOUND_SIDES)}, not {_quoted(fields[0])}")
+            raise ValueError(f"a bound's type is one of {', '.join(BOUND_SIDES)}, not {quoted(fields[0])}")
         valued = kind in ("LO", "UP", "FX")
         _expect(fields, (3, 4) if valued else (2, 3, 4), "a bound's type, set, column and number")
         value = (
@@ -331,7 +331,7 @@ class Checker:
             if ("L", name) not in self._given:
                 self.blamed = line
                 raise ValueError(
-                    f"{_quoted(name)} has a negative upper bound and no lower one, which some solvers take "
+                    f"{quoted(name)} has a negative upper bound and no lower one, which some solvers take "
                     "as 0 and others as minus infinity; add an MI or LO bound"
                 )
 
@@ -341,7 +341,7 @@ class Checker:
         for other, text in zip(fields[1::2], fields[2::2], strict=True):
             self._column(other)
             if (fields[0], other) in self._quadratic:
-                raise ValueError(f"a second value for the columns {_quoted(fields[0])} and {_quoted(other)}")
+                raise ValueError(f"a second value for the columns {quoted(fields[0])} and {quoted(other)}")
             self._quadratic[fields[0], other] = _number(text), self.line
 
     def _write_quadratic(self, both_triangles: bool) -> None:

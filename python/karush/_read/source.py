@@ -22,6 +22,11 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def quoted(text: str) -> str:
+    """Text from a file, made short and safe for a message."""
+    return repr(text if len(text) <= 60 else text[:60] + "...")
+
+
 class Allowance:
     """Counts the bytes that a file unpacks to, and refuses a decompression bomb."""
 

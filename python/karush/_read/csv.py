@@ -1,0 +1,203 @@
+"""Tables as people and spreadsheets save them. What could be read in two ways is refused."""
+
+import csv
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from karush._arrays import Array
+from karush._read.source import open_text, quoted
+
+Kind: TypeAlias = Literal["number", "date", "text", "missing"]
+
+MAX_BYTES = 1 << 28
+SAMPLE = 100
+"""The rows that decide the separator, and the cells that decide a column's kind."""
+SEPARATORS = "\t;|,"
+"""The comma is last, since it also stands inside numbers."""
+MISSING = {"", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+_DATE = re.compile(
+    r"\d{1,4}[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{1,4}([ T].*)?|\d{4}-\d\d|[a-z]{3,9}\.?[- ](\d\d?,? )?\d{4}",
+    re.IGNORECASE,
+)
+
+
+class _Notation:
+    """Numbers with this decimal mark. The other mark, a space or an apostrophe may group thousands."""
+
+    def __init__(self, decimal: str, other: str) -> None:
+        groups, currencies = f"{other} '\xa0\u202f\u2019", "$€£¥"
+        whole = rf"\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+"
+        digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
+        pattern = rf"[+\u2212-]?([{currencies}] ?)?({digits}|inf(inity)?)(\s?[{currencies}])?"
+        self.fits = re.compile(pattern, re.IGNORECASE).fullmatch
+        self._plain = str.maketrans(f"{decimal}\u2212", ".-", groups + currencies)
+
+    def value(self, cell: str) -> float:
+        return float(cell.translate(self._plain))
+
+
+POINT, COMMA = _Notation(".", ","), _Notation(",", ".")
+
+
+def kind_of(cell: str) -> Kind:
+    if cell.lower() in MISSING:
+        return "missing"
+    if POINT.fits(cell) or COMMA.fits(cell):
+        return "number"
+    return "date" if _DATE.fullmatch(cell) else "text"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, each with a cell for every name."""
+
+    names: list[str]
+    kinds: list[Kind]
+    """What most cells of each column hold."""
+    rows: list[Row]
+    separator: str
+
+    def columns(self, kind: Kind) -> list[int]:
+        return [column for column, found in enumerate(self.kinds) if found == kind]
+
+    def cell(self, row: int, column: int) -> str:
+        """A cell's text and place, for a message."""
+        line, cells = self.rows[row]
+        return f"{quoted(cells[column])} (line {line}, column {quoted(self.names[column])})"
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """These columns, `(rows, columns)`, with NaN for missing values. All share one decimal mark."""
+        cells = [row.cells[column] for row in self.rows for column in columns]
+        given = {k: cell for k, cell in enumerate(cells) if cell.lower() not in MISSING}
+        notation, values = self._notation(given, columns), np.full(len(cells), np.nan)
+        values[list(given)] = [notation.value(cell) for cell in given.values()]
+        return values.reshape(len(self.rows), len(columns))
+
+    def _notation(self, cells: dict[int, str], columns: Sequence[int]) -> _Notation:
+        def place(k: int) -> str:
+            return self.cell(k // len(columns), columns[k % len(columns)])
+
+        not_point, not_comma = (
+            next((k for k, cell in cells.items() if not notation.fits(cell)), None) for notation in (POINT, COMMA)
+        )
+        if not_point is not None and not_comma is not None:
+            for k, cell in cells.items():
+                if kind_of(cell) != "number":
+                    raise ValueError(f"{place(k)} is not a number")
+            raise ValueError(f"{place(not_point)} has a decimal comma, but {place(not_comma)} a decimal point")
+        if not_point is None and not_comma is None:
+            for k, cell in cells.items():
+                if "," in cell or ("." in cell and self.separator != ","):
+                    raise ValueError(
+                        f"{place(k)} may be {POINT.value(cell):g} or {COMMA.value(cell):g}; "
+                        "save the numbers without thousands separators, or with other than three decimals"
+                    )
+        return POINT if not_point is None else COMMA
+
+
+@contextmanager
+def open_table(path: Path) -> Iterator[Table]:
+    """The table in a file, which may be gzipped. A `ValueError` from the block gains the file's name."""
+    with open_text(path, "CSV") as text:
+        if text.seek(0, 2) > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES} bytes")
+        separator = _separator(text)
+        yield _table(list(_rows(text, separator, strict=True)), separator)
+
+
+def _rows(text: IO[str], separator: str, strict: bool) -> Iterator[Row]:
+    """The rows that are not blank."""
+    text.seek(0)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        if strict:
+            raise ValueError(f"line {reader.line_num}: a quotation mark is out of place ({error})") from None
+
+
+def _separator(text: IO[str]) -> str:
+    """The first that splits most rows."""
+    text.seek(0)
+    if "\0" in text.read(SAMPLE):
+        raise ValueError("it is not UTF-8 text; save it as CSV UTF-8")
+    for separator in SEPARATORS:
+        split = [len(row.cells) > 1 for row in islice(_rows(text, separator, strict=False), SAMPLE)]
+        if 2 * sum(split) > len(split):
+            return separator
+    return ","
+
+
+def _column_kinds(rows: list[Row]) -> list[Kind]:
+    counts: defaultdict[int, Counter[Kind]] = defaultdict(Counter)
+    seen = [0] * max(len(row.cells) for row in rows)
+    for row in reversed(rows):  # a tie goes to the kind seen first, which should not be the header's
+        for column, cell in enumerate(row.cells):
+            if seen[column] < SAMPLE and (kind := kind_of(cell)) != "missing":
+                seen[column] += 1
+                counts[column][kind] += 1
+    return [counts[column].most_common(1)[0][0] if count else "missing" for column, count in enumerate(seen)]
+
+
+def _has_values(row: Row) -> bool:
+    return any(kind_of(cell) in ("number", "date") for cell in row.cells)
+
+
+def _header(rows: list[Row]) -> int:
+    """Of the rows above the data, the one that names each column of values. Titles and units do not."""
+    valued = [column for column, kind in enumerate(_column_kinds(rows)) if kind in ("number", "date")]
+    if not valued:
+        raise ValueError("no column holds numbers")
+    found = []
+    for index, row in enumerate(rows):
+        if len(row.cells) <= valued[-1]:
+            continue
+        if _has_values(row) and all(kind_of(row.cells[column]) != "text" for column in valued):
+            break
+        names = [row.cells[column] for column in valued if column or row.cells[0]]  # an index may have no name
+        if all(names) and len(set(names)) == len(names):
+            found.append(index)
+    if not found:
+        raise ValueError(f"no row above line {row.line} gives each column a name of its own")
+    if len(found) > 1:
+        first, second = (rows[index] for index in found[:2])
+        raise ValueError(
+            f"both line {first.line} and line {second.line} ({quoted(', '.join(second.cells))}) "
+            "hold words where the numbers go; keep one row of names"
+        )
+    return found[0]
+
+
+def _table(rows: list[Row], separator: str) -> Table:
+    if not rows:
+        raise ValueError("it is empty")
+    header = _header(rows)
+    names = rows[header].cells
+    width = max((column + 1 for column, name in enumerate(names) if name), default=1)
+    filled = (index for index in range(header + 1, len(rows)) if _has_values(rows[index]))
+    if (first := next(filled, None)) is None:
+        raise ValueError(f"no data follows the names on line {rows[header].line}")
+    while not _has_values(rows[-1]) and not any(rows[-1].cells[1:]):
+        rows.pop()  # a footnote
+    body = rows[first:]
+    for line, cells in body:
+        if len(cells) < width or any(cells[width:]):
+            raise ValueError(f"line {line} has {len(cells)} cells under {width} names")
+        del cells[width:]
+    return Table(names[:width], _column_kinds(body), body, separator)
