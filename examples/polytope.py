@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
 import karush
-from common import options, save
+from common import options, print_table, save
 
 Array = NDArray[np.float64]
 Polytope = dict[str, Array]
@@ -81,9 +81,9 @@ def main() -> None:
     history = train(start, *pairs["training"])
 
     errors = {name: [error(polytope, *pair) for polytope in history] for name, pair in pairs.items()}
-    print(f"{'error':<12}{'before':>10}{'after':>10}")
-    for name, curve in errors.items():
-        print(f"{name:<12}{curve[0]:>10.1e}{curve[-1]:>10.1e}")
+    print_table(
+        {name: {"error before": f"{e[0]:.1e}", "after": f"{e[-1]:.1e}"} for name, e in errors.items()}
+    )
     save(draw(hidden, history, seen, errors), args.out / "polytope.png")
 
 

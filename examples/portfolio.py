@@ -14,8 +14,10 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import prices
-from common import natural, options, print_table, save
+from common import natural, options, print_table, save, start_torch
 from karush.torch import QPLayer
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 WINDOWS = (1, 5, 20, 60)
 AVERSION, HELD_OUT, BATCH = 10.0, 0.3, 256
@@ -39,7 +41,7 @@ def utility(earned: Tensor, aversion: float) -> Tensor:
     return (earned - aversion / 2 * earned**2).mean()
 
 
-def train(loss: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, returns: Tensor, steps: int) -> nn.Module:
+def train(loss: Loss, inputs: Tensor, returns: Tensor, steps: int) -> nn.Module:
     """One small network for all assets, which starts by forecasting zero."""
     last = nn.Linear(8, 1, bias=False)
     nn.init.zeros_(last.weight)
@@ -64,9 +66,11 @@ def strategies(returns: Tensor, split: int, steps: int) -> dict[str, Tensor]:
     def lost_utility(forecast: Tensor, realized: Tensor) -> Tensor:
         return -utility((layer(q=-forecast).x * realized).sum(-1), aversion)
 
-    losses = {"least squares": nn.MSELoss(), "end to end": lost_utility}
+    losses: dict[str, Loss] = {"least squares": nn.functional.mse_loss, "end to end": lost_utility}
     forecasts = {"least variance": torch.zeros_like(returns[split:])}
-    forecasts |= {name: train(loss, seen, returns[skipped:split], steps)(unseen) for name, loss in losses.items()}
+    forecasts |= {
+        name: train(loss, seen, returns[skipped:split], steps)(unseen) for name, loss in losses.items()
+    }
     equal = torch.full_like(returns[split:], 1 / returns.shape[1])
     return {"equal weights": equal} | {name: layer(q=-forecast).x for name, forecast in forecasts.items()}
 
@@ -95,10 +99,12 @@ def draw(history: prices.Prices, weights: dict[str, Tensor], earned: dict[str, T
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("csv", nargs="?", type=Path, help="a row per date, a column per asset (default: generated)")
+    parser.add_argument(
+        "csv", nargs="?", type=Path, help="a row per date, a column per asset (default: generated)"
+    )
     parser.add_argument("--steps", type=natural, default=600, help="of training (default: 600)")
     args = parser.parse_args()
-    torch.manual_seed(args.seed)
+    start_torch(args.seed)
     try:
         rng = np.random.default_rng(args.seed)
         history = prices.read(args.csv, least=2 * max(WINDOWS)) if args.csv else prices.generate(rng)

@@ -77,7 +77,7 @@ def _counts(column: Array) -> bool:
 def _check_positive(table: Table, numbers: dict[int, Array]) -> None:
     for column, values in numbers.items():
         for row in np.flatnonzero((values <= 0) | np.isinf(values)):
-            raise ValueError(f"{table.cell(row, column)} is not a positive price")
+            raise ValueError(f"{table.cell(int(row), column)} is not a positive price")
 
 
 def _times(table: Table, counters: dict[int, Array]) -> tuple[Array, list[str]]:
@@ -102,7 +102,9 @@ def _dates(table: Table, column: int) -> list[datetime]:
     readings = [_leading_dates(table, column, form) for form in (None, *FORMATS)]
     dates = max(readings, key=len)
     if len(dates) < len(table.rows):
-        raise ValueError(f"{table.cell(len(dates), column)} is not a date, or not written like those above it")
+        raise ValueError(
+            f"{table.cell(len(dates), column)} is not a date, or not written like those above it"
+        )
     for other in (other for other in readings if len(other) == len(dates) and other != dates):
         row = next(row for row, date in enumerate(dates) if date != other[row])
         raise ValueError(
@@ -117,7 +119,11 @@ def _leading_dates(table: Table, column: int, form: str | None) -> list[datetime
     dates = []
     for text in (row.cells[column] for row in table.rows):
         try:
-            date = datetime.strptime(re.sub("[-/., ]+", " ", text), form) if form else datetime.fromisoformat(text)
+            date = (
+                datetime.strptime(re.sub("[-/., ]+", " ", text), form)
+                if form
+                else datetime.fromisoformat(text)
+            )
         except ValueError:
             break
         dates.append(date.replace(tzinfo=None))

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from torch import Tensor, nn
 
-from common import natural, options, print_table, save
+from common import natural, options, print_table, save, start_torch
 from karush.torch import QPLayer
 
 CENTRES = torch.tensor([[-1.8, 1.0], [0.2, -0.7], [2.0, 0.9]], dtype=torch.float64)
@@ -40,11 +40,11 @@ def wind(position: Tensor) -> Tensor:
 
 
 def to_goal(position: Tensor) -> Tensor:
-    return (GOAL - position) / (GOAL - position).norm(dim=-1, keepdim=True).clamp(min=1)
+    return torch.renorm(GOAL - position, p=2, dim=0, maxnorm=1)
 
 
 def clearance(position: Tensor) -> Tensor:
-    return (position[..., None, :] - CENTRES).norm(dim=-1) - RADII
+    return torch.hypot(*(position[..., None, :] - CENTRES).unbind(-1)) - RADII
 
 
 def safety_filter(price: float) -> QPLayer:
@@ -109,7 +109,7 @@ def draw(runs: dict[str, Trips], shown: int = 40) -> Figure:
     figure = Figure(figsize=(14, 4), layout="constrained")
     grid = torch.cartesian_prod(torch.linspace(-0.8, 0.8, 5), torch.linspace(-2.4, 2.8, 7))
     for axes, (name, trips) in zip(figure.subplots(1, len(runs)), runs.items(), strict=True):
-        axes.quiver(*grid.T, *wind(grid).T, color="0.75", scale=28)
+        axes.quiver(*grid.T, *wind(grid).T, color="0.75", scale=28, label="wind")
         for centre, radius in zip(CENTRES.tolist(), RADII.tolist(), strict=True):
             axes.add_patch(Circle(centre, radius, color="0.6"))
         paths, failed = trips.paths[:, :shown], crashed(trips)[:shown]
@@ -120,7 +120,7 @@ def draw(runs: dict[str, Trips], shown: int = 40) -> Figure:
         axes.plot(*GOAL, "C2*", markersize=14, label="goal")
         title = f"{name}: {figures(trips)['crashed']} crash (red)"
         axes.set(title=title, aspect="equal", xlim=(-4.7, 4.7), ylim=(-3.2, 3.2), xticks=[], yticks=[])
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -128,7 +128,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--steps", type=natural, default=80, help="of training (default: 80)")
     args = parser.parse_args()
-    torch.manual_seed(args.seed)
+    start_torch(args.seed)
     hard, soft, unseen = safety_filter(torch.inf), safety_filter(PRICE), starts(500)
     policy = train(soft, args.steps)
     with torch.no_grad():

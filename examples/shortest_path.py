@@ -1,8 +1,8 @@
 """Learn the costs of a shortest-path problem through a smoothed LP, beside a least-squares fit.
 
-An LP's solution jumps between corners, so its gradient is zero. With `smooth`, a barrier spreads the flow over
-nearly shortest paths, and a model can be trained on the true cost of the paths that it leads to. Both models
-are linear and the costs are not: the task of Elmachtoub and Grigas, Smart "Predict, then Optimize".
+An LP's solution jumps between corners, so its gradient is zero. With `smooth`, a barrier spreads the flow
+over nearly shortest paths, and a model can be trained on the true cost of the paths that it leads to. Both
+models are linear and the costs are not: the task of Elmachtoub and Grigas, Smart "Predict, then Optimize".
 """
 
 from copy import deepcopy
@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from common import natural, options, print_table, save
+from common import natural, options, print_table, save, start_torch
 from karush.torch import QPLayer
 
 SIDE, FEATURES, DEGREE, NOISE = 5, 5, 6, 0.5
@@ -56,7 +56,7 @@ def train(layer: QPLayer, features: Tensor, costs: Tensor, epochs: int) -> list[
     optimizer = torch.optim.Adam(model.parameters(), lr=RATE)
     history = [deepcopy(model)]
     for _ in range(epochs):
-        for batch in torch.randperm(len(features)).split(BATCH):
+        for batch in torch.split(torch.randperm(len(features)), BATCH):
             flow = layer(q=model(features[batch]), smooth=SMOOTH).x
             optimizer.zero_grad()
             (flow * costs[batch]).sum(-1).mean().backward()
@@ -69,7 +69,7 @@ def draw(flows: dict[str, Tensor], costs: Tensor, curve: list[float], baseline: 
     figure = Figure(figsize=(14, 3.9), layout="constrained")
     *panels, progress = figure.subplots(1, len(flows) + 1, width_ratios=[1] * len(flows) + [1.4])
     for axes, (name, flow) in zip(panels, flows.items(), strict=True):
-        roads = LineCollection(EDGES, array=costs, cmap="YlOrRd", linewidths=9, capstyle="round")
+        roads = LineCollection(EDGES, array=costs.numpy(), cmap="YlOrRd", linewidths=9, capstyle="round")
         axes.add_collection(roads)
         axes.add_collection(LineCollection(EDGES, color="C0", linewidths=4 * flow.clamp(min=0).numpy()))
         axes.set(title=f"{name}: cost {flow @ costs:.2f}", aspect="equal")
@@ -79,6 +79,7 @@ def draw(flows: dict[str, Tensor], costs: Tensor, curve: list[float], baseline: 
     progress.plot(100 * np.array(curve), label="smoothed LP")
     progress.axhline(100 * baseline, color="C1", label="least squares")
     progress.set(title="Held-out regret", xlabel="epoch", ylabel="%", ylim=(0, 300 * baseline))
+    progress.locator_params(axis="x", integer=True)
     progress.grid(alpha=0.3)
     progress.legend()
     return figure
@@ -88,14 +89,17 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--epochs", type=natural, default=20, help="passes over the data (default: 20)")
     args = parser.parse_args()
-    torch.manual_seed(args.seed)
+    start_torch(args.seed)
     hidden = torch.randint(2, (FEATURES, len(EDGES)), dtype=torch.float64)
     layer, seen, (features, costs) = router(), sample(hidden, 1000), sample(hidden, 1000)
 
     history = train(layer, *seen, args.epochs)
     models = {"least squares": least_squares(*seen), "smoothed LP": history[-1]}
     scores = {
-        name: {"training": regret(layer, model(seen[0]), seen[1]), "held-out": regret(layer, model(features), costs)}
+        name: {
+            "training": regret(layer, model(seen[0]), seen[1]),
+            "held-out": regret(layer, model(features), costs),
+        }
         for name, model in models.items()
     }
     print("regret")

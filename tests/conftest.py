@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+
 
 @pytest.fixture
 def public_data():

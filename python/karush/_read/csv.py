@@ -92,13 +92,16 @@ class Table:
             return self.cell(k // len(columns), columns[k % len(columns)])
 
         not_point, not_comma = (
-            next((k for k, cell in cells.items() if not notation.fits(cell)), None) for notation in (POINT, COMMA)
+            next((k for k, cell in cells.items() if not notation.fits(cell)), None)
+            for notation in (POINT, COMMA)
         )
         if not_point is not None and not_comma is not None:
             for k, cell in cells.items():
                 if kind_of(cell) != "number":
                     raise ValueError(f"{place(k)} is not a number")
-            raise ValueError(f"{place(not_point)} has a decimal comma, but {place(not_comma)} a decimal point")
+            raise ValueError(
+                f"{place(not_point)} has a decimal comma, but {place(not_comma)} a decimal point"
+            )
         if not_point is None and not_comma is None:
             for k, cell in cells.items():
                 if "," in cell or ("." in cell and self.separator != ","):
@@ -161,16 +164,20 @@ def _has_values(row: Row) -> bool:
 
 def _header(rows: list[Row]) -> int:
     """Of the rows above the data, the one that names each column of values. Titles and units do not."""
-    valued = [column for column, kind in enumerate(_column_kinds(rows)) if kind in ("number", "date")]
+    [(width, _)] = Counter(len(row.cells) for row in reversed(rows)).most_common(1)
+    valued = [column for column, kind in enumerate(_column_kinds(rows)[:width]) if kind in ("number", "date")]
     if not valued:
         raise ValueError("no column holds numbers")
-    found = []
+    found: list[int] = []
     for index, row in enumerate(rows):
         if len(row.cells) <= valued[-1]:
             continue
-        if _has_values(row) and all(kind_of(row.cells[column]) != "text" for column in valued):
+        # Some names may be numbers, but after a row of names a number is data, whatever stands beside it.
+        if _has_values(row) and (found or all(kind_of(row.cells[column]) != "text" for column in valued)):
             break
-        names = [row.cells[column] for column in valued if column or row.cells[0]]  # an index may have no name
+        names = [
+            row.cells[column] for column in valued if column or row.cells[0]
+        ]  # an index may have no name
         if all(names) and len(set(names)) == len(names):
             found.append(index)
     if not found:
@@ -193,7 +200,7 @@ def _table(rows: list[Row], separator: str) -> Table:
     filled = (index for index in range(header + 1, len(rows)) if _has_values(rows[index]))
     if (first := next(filled, None)) is None:
         raise ValueError(f"no data follows the names on line {rows[header].line}")
-    while not _has_values(rows[-1]) and not any(rows[-1].cells[1:]):
+    while width > 1 and not _has_values(rows[-1]) and not any(rows[-1].cells[1:]):
         rows.pop()  # a footnote
     body = rows[first:]
     for line, cells in body:

@@ -1,0 +1,89 @@
+"""Each example, run briefly through its own command line."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.image
+import numpy as np
+import pytest
+
+import karush
+import prices
+
+torch = pytest.importorskip("torch")
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Checks that the example drew a picture, and returns the numbers of each line that it printed."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, "--out", *map(str, (tmp_path, *arguments))])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        assert matplotlib.image.imread(tmp_path / f"{name}.png").std() > 0.05
+        lines = (re.split(r"\s{2,}", line.strip()) for line in capsys.readouterr().out.splitlines())
+        return {
+            label: [float(c.rstrip("%")) for c in cells if re.fullmatch(r"[-+.\de]+%?", c)]
+            for label, *cells in lines
+        }
+
+    threads = torch.get_num_threads()
+    yield run
+    torch.set_num_threads(threads)
+
+
+def test_polytope(run):
+    before, after = run("polytope")["held-out"]
+    assert after < before / 20
+
+
+def test_safety_filter(run):
+    table = run("safety_filter", "--steps", 30)
+    crashed, arrived, unanswered, violated = zip(
+        table["hard rows"], table["soft rows"], table["soft, trained"], strict=True
+    )
+    assert crashed[0] > 5 and crashed[1:] == (0, 0)
+    assert unanswered == (violated[1], 0, 0)  # soft rows are violated just where hard ones have no answer
+    assert arrived[1] < 50 and arrived[2] > 90
+
+
+def test_shortest_path(run):
+    table = run("shortest_path", "--epochs", 6)
+    assert 0 < table["smoothed LP"][1] < 0.9 * table["least squares"][1]
+
+
+def test_portfolio(run):
+    table = run("portfolio", "--steps", 150)
+    assert table["end to end"][2] > table["least variance"][2] + 1
+    assert table["least variance"][1] < table["equal weights"][1]
+
+
+def test_portfolio_on_a_file(run, tmp_path, capsys):
+    values, path = prices.generate(np.random.default_rng(0), 200, 3).values, tmp_path / "prices.csv"
+    np.savetxt(path, values, delimiter=";", header=r"$\oops$;B;C", comments="")
+    earned = (values[1:] / values[:-1] - 1)[139:].mean()
+    assert run("portfolio", path, "--steps", 5)["equal weights"][0] == pytest.approx(1e4 * earned, abs=0.01)
+    np.savetxt(path, values[:50], delimiter=";", header="A;B;C", comments="")
+    with pytest.raises(SystemExit, match="2"):
+        run("portfolio", path)
+    assert "120 rows of prices are needed, and it has 50" in capsys.readouterr().err
+
+
+def test_the_portfolio_never_sees_the_future():
+    import portfolio
+
+    returns, weights = 0.01 * torch.from_numpy(np.random.default_rng(0).normal(size=(150, 3))), []
+    for changed in (returns, torch.cat([returns[:120], -returns[120:]])):
+        torch.manual_seed(0)
+        weights.append(portfolio.strategies(changed, 100, steps=5)["end to end"])
+    torch.testing.assert_close(weights[0][:21], weights[1][:21])
+    assert not torch.allclose(weights[0][21], weights[1][21])
+
+
+def test_switch_l2o(run, tmp_path):
+    table = run("switch_l2o", "--epochs", 3)
+    assert table["gap"][0] < 0.5 and table["mean violation"][0] < 0.1
+    assert karush.load(tmp_path / "switch_l2o.safetensors").family.name == "Problem (8)"
