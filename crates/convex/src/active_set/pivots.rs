@@ -104,7 +104,8 @@ impl Pivots {
         let mut distance = distance;
         let outcome = loop {
             let (candidate, violation) = self.most_violated(&metric.normals.weights);
-            if violation <= ROUNDING * distance {
+            // After an overflow the distance is NaN, and no constraint need be violated.
+            if violation <= (ROUNDING * distance).max(0.0) {
                 break Outcome::Optimal;
             }
             if self.budget == 0 {

@@ -22,6 +22,8 @@ const CANCELLATION: f64 = 1e4;
 pub const BLURRED: f64 = 1e3 * f64::EPSILON;
 /// Such a point is no solution if it is also this many times larger than the data accounts for.
 const FAR: f64 = 1e6;
+/// At any other point that large, errors count this many times over.
+const ADRIFT: f64 = 1e4;
 /// A constraint within this relative distance of a limit touches it.
 pub const TOUCHING: f64 = 1e-11;
 /// The largest relative error of a certificate. Its margin must exceed the tolerance.
@@ -50,8 +52,10 @@ pub struct Certifier {
     objective_size: f64,
     /// `|x' gradient|`: the part of the duality gap that is not complementarity.
     drift: f64,
-    /// Whether the point has run so far along a flat direction that rounding hides any slope.
-    adrift: bool,
+    /// `|x|' |Q| |x|`, if that dwarfs `|q|' |x|`, and else zero.
+    cancelled: f64,
+    /// Whether the objective is lost in the rounding of those terms.
+    blurred: bool,
 }
 
 impl Certifier {
@@ -184,15 +188,15 @@ impl Certifier {
         let linear_size = dot(&self.value_sizes, &self.cost_sizes) - quadratic_size;
         let resolved =
             CANCELLATION * (curvature.abs() + linear_size.abs()) + OBJECTIVE_FLOOR * quadratic_size;
-        let blurred = curvature.abs() + slope.abs() < BLURRED * quadratic_size;
-        self.adrift = blurred && self.is_unaccountable(instance, quadratic_size);
+        self.cancelled = if quadratic_size > FAR * linear_size { quadratic_size } else { 0.0 };
+        self.blurred = curvature.abs() + slope.abs() < BLURRED * quadratic_size;
         self.objective_size = linear_size + quadratic_size.min(resolved);
         self.drift = dot(x, &self.gradient).abs();
     }
 
     /// Whether there is a linear cost, and the point is far larger than it or any limit accounts for.
     #[cold]
-    fn is_unaccountable(&self, instance: &Instance<'_>, quadratic_size: f64) -> bool {
+    fn is_adrift(&self, instance: &Instance<'_>) -> bool {
         let (scaling, vectors, slope) = (instance.scaling(), instance.vectors, unit_slope(instance));
         let reach = self.reach(scaling);
         let holds = |j: usize| {
@@ -201,7 +205,7 @@ impl Certifier {
             let forced = vectors.lower[j].max(-vectors.upper[j]) > least;
             least > 0.0 && (forced || touched(vectors.lower[j]) || touched(vectors.upper[j]))
         };
-        slope > 0.0 && FAR * slope * reach < quadratic_size && !instance.sizes.limited().any(holds)
+        slope > 0.0 && FAR * slope * reach < self.cancelled && !instance.sizes.limited().any(holds)
     }
 
     /// The largest variable, in balanced units.
@@ -265,11 +269,15 @@ impl Certifier {
         // The gap is held against the objective's own terms: large multipliers must not excuse it.
         let (gap, objective_size) = (gap + self.drift, self.objective_size + penalties);
         let stationarity = largest_ratio(&self.gradient, &self.gradient_sizes);
-        if (infeasibility + gap + stationarity + objective_size).is_finite() && !self.adrift {
-            infeasibility.max(stationarity).max(ratio(gap, objective_size).min(1.0))
-        } else {
-            f64::INFINITY
+        if !(infeasibility + gap + stationarity + objective_size).is_finite() {
+            return f64::INFINITY;
         }
+        // Far along a flat direction the terms are so large that a small share of them hides any slope.
+        let mut error = infeasibility.max(stationarity);
+        if self.cancelled > 0.0 && (self.blurred || error > BLURRED) && self.is_adrift(instance) {
+            error = if self.blurred { f64::INFINITY } else { error * ADRIFT };
+        }
+        error.max(ratio(gap, objective_size).min(1.0))
     }
 
     /// The largest relative violation, the complementarity gap, and the penalties paid. NaN spreads to the gap.

@@ -13,9 +13,11 @@ use crate::canonical::Vectors;
 use crate::kkt::{Refiner, Regularization, System, largest};
 
 /// The most guesses at the sets.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 5;
 /// An entry below this share of the largest is not guessed to be part of a certificate.
 const FAINT: f64 = 1e-9;
+/// One below this share is dropped from a direction that fails its check.
+const NOISE: f64 = 1e-6;
 /// What the projection shrinks to this share was no certificate.
 const WIPED_OUT: f64 = 1e-3;
 /// The regularization of the projection, and of a second one with twice the digits.
@@ -56,7 +58,7 @@ impl Rays {
         self.guess(system, vectors);
         for round in 0..ROUNDS {
             let changed = if self.descent {
-                self.hold_crossed(system, vectors)
+                self.hold_crossed(system, vectors) || (round > 0 && self.hold_noise(system))
             } else {
                 self.drop_pulling(system, vectors)
             };
@@ -111,6 +113,16 @@ impl Rays {
             {
                 (system.diagonal[j], changed) = (held, true);
             }
+        }
+        changed
+    }
+
+    /// Holds at zero each variable that may be only noise, which slight curvature barely resists and yet
+    /// the check sees. Returns whether any is new.
+    fn hold_noise(&self, system: &mut System) -> bool {
+        let (noise, mut changed) = (NOISE * largest(&self.point), false);
+        for j in (0..system.sizes.variables).filter(|&j| self.point[j].abs() < noise) {
+            changed |= std::mem::replace(&mut system.diagonal[j], f64::INFINITY).is_finite();
         }
         changed
     }
