@@ -21,6 +21,12 @@ impl Pattern {
         self.starts[j]..self.starts[j + 1]
     }
 
+    /// The entries of each column in turn.
+    #[inline]
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.starts.iter().zip(&self.starts[1..]).map(|(&start, &end)| start..end)
+    }
+
     /// Whether every entry is on the diagonal.
     pub fn is_diagonal(&self) -> bool {
         (0..self.starts.len() - 1).all(|j| self.rows[self.column(j)].iter().all(|&i| i == j))
@@ -56,10 +62,14 @@ impl Matrix {
     pub fn multiply(&self, x: &[f64], out: &mut [f64], size: &mut [f64]) {
         match self {
             Self::Dense(table) => combine_with_size(out, size, table.rows(), x),
-            Self::Sparse(..) => self.for_each(|i, j, entry| {
-                out[i] += entry * x[j];
-                size[i] += (entry * x[j]).abs();
-            }),
+            Self::Sparse(pattern, values) => {
+                for (span, x) in pattern.spans().zip(x) {
+                    for (&i, entry) in pattern.rows[span.clone()].iter().zip(&values[span]) {
+                        out[i] += entry * x;
+                        size[i] += (entry * x).abs();
+                    }
+                }
+            }
         }
     }
 
@@ -69,10 +79,10 @@ impl Matrix {
         match self {
             Self::Dense(table) => dots_with_size(out, size, table.rows(), y),
             Self::Sparse(pattern, values) => {
-                for j in 0..self.columns() {
-                    let terms = pattern.column(j).map(|k| values[k] * y[pattern.rows[k]]);
-                    (out[j], size[j]) =
-                        terms.fold((out[j], size[j]), |(a, b), term| (a + term, b + term.abs()));
+                for (span, (out, size)) in pattern.spans().zip(out.iter_mut().zip(size)) {
+                    let terms =
+                        pattern.rows[span.clone()].iter().zip(&values[span]).map(|(&i, entry)| entry * y[i]);
+                    (*out, *size) = terms.fold((*out, *size), |(a, b), term| (a + term, b + term.abs()));
                 }
             }
         }
@@ -159,8 +169,10 @@ impl Matrix {
 
     /// Whether no entry is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        let mut finite = true;
-        self.for_each(|_, _, value| finite &= value.is_finite());
-        finite
+        let finite = |values: &[f64]| values.iter().fold(true, |all, value| all & value.is_finite());
+        match self {
+            Self::Dense(table) => (0..self.columns()).all(|j| finite(table.row(j))),
+            Self::Sparse(_, values) => finite(values),
+        }
     }
 }

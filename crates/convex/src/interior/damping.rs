@@ -3,7 +3,7 @@
 //! Added stiffness leaves an error in the dual equations, and added compliance one in the primal ones. The
 //! side with the larger error gets less. But the factorization is stable only while their product stays
 //! above the rounding unit (Saunders), so when pivots are lost the other side gets more, and if that
-//! happens again the factorization changes to twice the digits.
+//! keeps happening the factorization changes to twice the digits.
 
 use crate::kkt::{Regularization, System};
 
@@ -13,7 +13,7 @@ const PRECISE: f64 = 1e-13;
 /// An error this many times the harmless one changes a share by as much.
 const FACTOR: f64 = 10.0;
 /// The unstable steps after which the digits are doubled.
-const PATIENCE: u32 = 3;
+const PATIENCE: u32 = 6;
 /// The range of each share.
 const LEAST: f64 = 1e-18;
 const MOST: f64 = 1e-6;

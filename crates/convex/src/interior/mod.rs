@@ -119,7 +119,9 @@ impl InteriorPoint {
             if progress.error <= 100.0 * task.settings.tol || due.end {
                 self.offer_point(task, answer);
             }
-            if due.end || self.spent >= last || answer.residual <= task.settings.goal() {
+            let enough =
+                answer.residual <= task.settings.goal() || (due.rounding && task.is_exact(answer.residual));
+            if due.end || enough || self.spent >= last {
                 return Ok(task.is_exact(answer.residual));
             }
             self.path.advance(&mut self.form)?;

@@ -18,12 +18,17 @@ const SETTLING_STEPS: u32 = 2;
 const PATIENCE: u32 = 12;
 const GAIN: f64 = 0.7;
 
+/// The error that rounding alone causes.
+const ROUNDING: f64 = 50.0 * f64::EPSILON;
+
 /// What is due at a point.
 #[derive(Clone, Copy, Debug)]
 pub struct Due {
     pub infeasible: bool,
     pub unbounded: bool,
     pub polish: bool,
+    /// Whether the error is down to rounding.
+    pub rounding: bool,
     pub end: bool,
 }
 
@@ -68,7 +73,7 @@ impl Schedule {
             }
             due || end
         });
-        Due { infeasible, unbounded, polish, end }
+        Due { infeasible, unbounded, polish, rounding: progress.error <= ROUNDING, end }
     }
 
     fn has_stalled(
@@ -77,7 +82,7 @@ impl Schedule {
     ) -> bool {
         self.idle += 1;
         // A solution can be approached for ever, but nothing is gained past rounding.
-        if self.target > 0.0 || error > 50.0 * f64::EPSILON {
+        if self.target > 0.0 || error > ROUNDING {
             for (least, now) in self.least.iter_mut().zip([dual, primal, error, (mu - self.target).abs()]) {
                 if now < GAIN * *least && now > 1e-20 * dual.max(primal) {
                     (*least, self.idle) = (now, 0);

@@ -8,12 +8,15 @@ use crate::canonical::Instance;
 
 /// The regularizations to try, until one gives an accurate answer. All but the first get twice the digits.
 const SHARES: [f64; 4] = [1e-8, 1e-11, 1e-14, 1e-6];
-/// A relative error that ends the search.
+/// A relative error that is not worth refining.
+const SETTLED: f64 = 1e-14;
+/// One that ends the search.
 const ACCURATE: f64 = 1e-13;
 /// One that is still accepted when the search ends.
 const ACCEPTABLE: f64 = 1e-10;
 /// A unit vector is in the null space if no block of the matrix maps it to more than this.
 const NULL: f64 = 1e-13;
+const MAX_CORRECTIONS: usize = 6;
 
 /// A workspace that solves
 ///
@@ -53,7 +56,7 @@ impl Linearized {
         self.system.load(instance, analysis)?;
         self.pose(&instance.scaling().unit_values, compliance, rhs_x, rhs_y);
         let error = self.search()?;
-        self.refiner.measure(&self.system, &self.rhs, &self.best, self.balance);
+        self.system.multiply(&self.best, &mut self.refiner.product);
         let System { sizes, units, cost_scale, diagonal, .. } = &self.system;
         w.fill(0.0);
         for j in 0..sizes.variables {
@@ -141,8 +144,15 @@ impl Linearized {
             error = self.settle();
             shrinking = self.norm(&self.point, 1) < 0.1 * before;
         }
-        let error =
-            self.refiner.refine(&mut self.system, &self.consistent, &mut self.point, self.balance, error)?;
+        if error > SETTLED {
+            error = self.refiner.refine(
+                &mut self.system,
+                &self.consistent,
+                &mut self.point,
+                self.balance,
+                error,
+            )?;
+        }
         Ok((
             if self.is_blown_up() { error.max(ACCEPTABLE) } else { error },
             if inconsistent { 0.5 * ACCEPTABLE } else { ACCURATE },
@@ -152,14 +162,17 @@ impl Linearized {
     /// Refines plainly from the start while that converges fast. Returns the error.
     fn settle(&mut self) -> f64 {
         self.point.assign(&self.start);
+        // The first step leaves the error of the regularization, so it is not worth measuring.
+        (0..2).for_each(|_| self.refiner.step(&mut self.system, &self.consistent, &mut self.point));
         let mut error = self.refiner.measure(&self.system, &self.consistent, &self.point, self.balance);
-        for step in 0..8 {
-            self.refiner.correct(&mut self.system, &mut self.point);
-            let before = error;
-            error = self.refiner.measure(&self.system, &self.consistent, &self.point, self.balance);
-            if error <= 0.01 * ACCURATE || (step > 0 && error > 0.1 * before) {
+        let mut before = f64::INFINITY;
+        for _ in 0..MAX_CORRECTIONS {
+            if error <= SETTLED || error > 0.1 * before {
                 break;
             }
+            self.refiner.correct(&mut self.system, &mut self.point);
+            before = error;
+            error = self.refiner.measure(&self.system, &self.consistent, &self.point, self.balance);
         }
         error
     }

@@ -25,7 +25,7 @@ mod twofold;
 use std::sync::Arc;
 
 use karush_core::Result;
-use karush_core::dense::{Vector, combine, dots};
+use karush_core::dense::{Vector, combine, dots, vectorized};
 
 pub use analysis::{Analysis, MAX_FACTOR_BYTES};
 pub(crate) use convexity::Convexity;
@@ -148,8 +148,8 @@ impl System {
         match &self.cost {
             Matrix::Dense(table) => combine(gradient, table.rows(), u),
             Matrix::Sparse(pattern, entries) => {
-                for (j, out) in gradient[..self.sizes.variables].iter_mut().enumerate() {
-                    let column = pattern.rows[pattern.column(j)].iter().zip(&entries[pattern.column(j)]);
+                for (span, out) in pattern.spans().zip(gradient.iter_mut()) {
+                    let column = pattern.rows[span.clone()].iter().zip(&entries[span]);
                     *out = column.map(|(&i, entry)| entry * u[i]).sum();
                 }
             }
@@ -160,10 +160,10 @@ impl System {
                 dots(gradient, table.rows(), w);
             }
             Matrix::Sparse(pattern, entries) => {
-                for (j, (out, &u)) in gradient[..self.sizes.variables].iter_mut().zip(u).enumerate() {
+                let w = &w[..values.len()];
+                for (span, (out, &u)) in pattern.spans().zip(gradient.iter_mut().zip(u)) {
                     let mut sum = *out;
-                    for (&i, entry) in pattern.rows[pattern.column(j)].iter().zip(&entries[pattern.column(j)])
-                    {
+                    for (&i, entry) in pattern.rows[span.clone()].iter().zip(&entries[span]) {
                         values[i] += entry * u;
                         sum += entry * w[i];
                     }
@@ -181,8 +181,33 @@ impl System {
         let (gradient, values) = out.split_at_mut(self.sizes.first_row());
         let (gradient_sizes, value_sizes) = sizes.split_at_mut(self.sizes.first_row());
         self.cost.multiply_transposed(u, gradient, gradient_sizes);
-        self.rows.multiply_transposed(w, gradient, gradient_sizes);
-        self.rows.multiply(u, values, value_sizes);
+        let Matrix::Sparse(pattern, entries) = &self.rows else {
+            self.rows.multiply_transposed(w, gradient, gradient_sizes);
+            return self.rows.multiply(u, values, value_sizes);
+        };
+        let (w, value_sizes) = (&w[..values.len()], &mut value_sizes[..values.len()]);
+        for (span, ((out, size), &u)) in pattern.spans().zip(gradient.iter_mut().zip(gradient_sizes).zip(u)) {
+            for (&i, entry) in pattern.rows[span.clone()].iter().zip(&entries[span]) {
+                let (down, across) = (entry * u, entry * w[i]);
+                (values[i], value_sizes[i]) = (values[i] + down, value_sizes[i] + down.abs());
+                (*out, *size) = (*out + across, *size + across.abs());
+            }
+        }
+    }
+
+    /// Each equation's error at `point`, whose [`System::multiply`] is `product`. A dropped one has none.
+    fn subtract_from(&self, rhs: &[f64], point: &[f64], product: &[f64], out: &mut [f64]) {
+        let [diagonal, rhs, point, product] = [&self.diagonal, rhs, point, product].map(|v| &v[..out.len()]);
+        let first_row = self.sizes.first_row();
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..out.len() {
+                    let signed = if j < first_row { diagonal[j] } else { -diagonal[j] };
+                    out[j] = if signed.is_finite() { rhs[j] - product[j] - signed * point[j] } else { 0.0 };
+                }
+            },
+        );
     }
 
     /// The diagonal's term in equation `j`, whose unknown has this value.
@@ -205,9 +230,9 @@ fn rescale(out: &mut Matrix, matrix: &Matrix, factor: f64, left: &[f64], right: 
         }
         (Matrix::Sparse(shared, out), Matrix::Sparse(pattern, entries)) => {
             shared.clone_from(pattern);
-            out.clear();
-            for (j, right) in right[..matrix.columns()].iter().enumerate() {
-                out.extend(pattern.column(j).map(|k| factor * right * entries[k] * left[pattern.rows[k]]));
+            out.resize(entries.len(), 0.0);
+            for (span, right) in pattern.spans().zip(right) {
+                span.for_each(|k| out[k] = factor * right * entries[k] * left[pattern.rows[k]]);
             }
         }
         _ => {

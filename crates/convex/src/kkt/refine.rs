@@ -6,7 +6,7 @@
 use karush_core::dense::{Table, Vector, add_scaled, dot};
 use karush_core::{Result, interrupt};
 
-use super::{System, largest};
+use super::{System, fold_pairs, larger, largest};
 
 /// The share of the largest equation of its block that every other counts as.
 pub const FLOOR: f64 = 1e-4;
@@ -44,24 +44,22 @@ impl Refiner {
         let floor = |own: f64, other: f64| FLOOR * own + CROSS_FLOOR * other + f64::MIN_POSITIVE.sqrt();
         gradient.iter_mut().for_each(|size| *size += floor(force, length * balance));
         values.iter_mut().for_each(|size| *size += floor(length, force / balance));
-        for j in 0..point.len() {
-            let (present, term) = (system.diagonal[j].is_finite(), system.diagonal_term(j, point[j]));
-            residual[j] = if present { rhs[j] - product[j] - term } else { 0.0 };
-            sizes[j] += if present { rhs[j].abs() } else { 0.0 };
+        system.subtract_from(rhs, point, product, residual);
+        for ((size, rhs), diagonal) in sizes.iter_mut().zip(rhs).zip(system.diagonal.iter()) {
+            *size += if diagonal.is_finite() { rhs.abs() } else { 0.0 };
         }
-        let errors = residual.iter().zip(sizes.iter()).map(|(error, size)| error.abs() / size);
-        let (worst, sum) =
-            errors.fold((0.0, 0.0), |(worst, sum), e| (if e > worst { e } else { worst }, sum + e));
-        if f64::is_finite(sum) { worst } else { f64::INFINITY }
+        let worst = fold_pairs(residual, sizes, |error, size| error.abs() / size, larger);
+        let poison =
+            fold_pairs(residual, sizes, |error, size| 0.0 * error + 0.0 * size, |sum, term| sum + term);
+        if poison == 0.0 { worst } else { f64::INFINITY }
     }
 
     /// Takes one step of plain refinement from a point that was not measured.
     pub fn step(&mut self, system: &mut System, rhs: &[f64], point: &mut [f64]) {
         self.residual.resize(point.len());
-        system.multiply(point, &mut self.residual);
-        for (j, (error, rhs)) in self.residual.iter_mut().zip(rhs).enumerate() {
-            *error = rhs - *error - system.diagonal_term(j, point[j]);
-        }
+        self.product.resize(point.len());
+        system.multiply(point, &mut self.product);
+        system.subtract_from(rhs, point, &self.product, &mut self.residual);
         self.correct(system, point);
     }
 
