@@ -4,9 +4,10 @@ import os
 from collections import Counter
 
 import numpy as np
+import pytest
 import scipy.linalg
 import scipy.sparse
-from planted import disguise, plant
+from planted import disguise, plant, solvable
 
 import karush
 from karush import Status
@@ -71,4 +72,46 @@ def test_planted_problems_get_the_right_answer_or_an_honest_failure():
     faults = {seed: found for seed in range(COUNT) if (found := fault(seed))}
     print(f"{COUNT} planted problems: {dict(Counter(faults.values()))}")
     assert {seed: found for seed, found in faults.items() if found != "gave up"} == {}
-    assert len(faults) <= COUNT // 500
+    assert len(faults) <= COUNT // 2000
+
+
+@pytest.mark.parametrize("seed", [3174, 3339, 8795, 13207, 25538, 35334, 47257])
+def test_unboundedness_shows_beside_slight_curvature(seed):
+    assert plant(np.random.default_rng(seed)).status == Status.UNBOUNDED
+    assert fault(seed) is None
+
+
+@pytest.mark.parametrize("strength", [1e-8, 1e8, 1e12])
+def test_multipliers_may_be_of_any_size_beside_the_curvature(strength):
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        problem = solvable(rng)
+        pull = problem.inputs["Q"] @ problem.x
+        problem.inputs["q"] = strength * (problem.inputs["q"] + pull) - pull
+        inputs, unit, _ = disguise(rng, problem.inputs)
+        x = through_any_route(rng, inputs).x.reshape(-1, len(unit))[0] * unit
+        scale = 1 + np.abs(problem.inputs["q"]) @ np.abs(problem.x)
+        assert problem.violation(x) < 1e-7, seed
+        assert abs(problem.value(x) - problem.value(problem.x)) < 1e-7 * scale, seed
+
+
+@pytest.mark.parametrize("n", [3, 30, 3000])
+def test_a_tiny_solution_beside_a_unit_cost_keeps_its_digits(n):
+    rng = np.random.default_rng(n)
+    q, limit = rng.normal(size=n), 1e-8 * rng.uniform(0.5, 2, n)
+    for curvature in (1.0, 1e8):
+        sol = karush.solve_qp(curvature * scipy.sparse.eye_array(n), q, lb=-limit, ub=limit)
+        np.testing.assert_allclose(sol.x, np.clip(-q / curvature, -limit, limit), rtol=1e-10)
+
+
+@pytest.mark.parametrize("side", [4, 10, 16])
+def test_the_gradient_of_a_degenerate_flow_matches_the_projection(side):
+    """The sizes take each pairing of a forward and a backward method."""
+    rng, step = np.random.default_rng(side), np.eye(side, side - 1) - np.eye(side, side - 1, k=-1)
+    A = np.hstack([np.kron(np.eye(side), step), np.kron(step, np.eye(side))])[:-1]
+    q, weights = rng.uniform(0.1, 1, (2, 16, A.shape[1]))
+    sol = karush.solve_qp(0.1 * np.eye(A.shape[1]), q, A=A, b=np.eye(len(A))[0], lb=0)
+    for x, w, gradient in zip(sol.x, weights, sol.vjp(weights, wrt="q")["q"], strict=True):
+        cycles, exact = scipy.linalg.null_space(A[:, x > 1e-9]), np.zeros(len(x))
+        exact[x > 1e-9] = -10 * cycles @ (cycles.T @ w[x > 1e-9])
+        np.testing.assert_allclose(gradient, exact, atol=1e-9)

@@ -15,7 +15,7 @@ use karush_core::{Result, Status};
 
 use crate::canonical::{Answer, Contact, Instance, Matrix, Settings, Sizes};
 use metric::{Metric, Normals};
-use restriction::Restriction;
+pub use restriction::Restriction;
 use root::{Curvature, Root};
 use rounds::Rounds;
 

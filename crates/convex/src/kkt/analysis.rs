@@ -10,7 +10,7 @@ use karush_core::{Error, Result};
 
 use super::dense::most_kept;
 use super::simplicial::Columns;
-use crate::canonical::{Matrix, Sizes};
+use crate::canonical::{Matrix, Pattern, Sizes};
 
 /// A problem whose factorization would take more memory than this, on each thread, is refused.
 pub const MAX_FACTOR_BYTES: usize = 8 << 30;
@@ -32,11 +32,34 @@ pub struct Analysis(Arc<Structures>);
 
 #[derive(Debug, Default)]
 struct Structures {
-    fastest: OnceLock<Limited<Option<Arc<Symbolic>>>>,
+    fastest: OnceLock<Limited<Choice>>,
     precise: OnceLock<Option<Arc<Symbolic>>>,
 }
 
+#[derive(Debug)]
+struct Choice {
+    /// None for the dense factorization.
+    symbolic: Option<Arc<Symbolic>>,
+    /// The time of one factorization, in sparse multiply-adds.
+    operations: f64,
+}
+
 impl Analysis {
+    /// The time of one factorization of sparse matrices with these patterns, in sparse multiply-adds.
+    pub(crate) fn operations(&self, sizes: Sizes, cost: &Arc<Pattern>, rows: &Arc<Pattern>) -> f64 {
+        let [cost, rows] =
+            [cost, rows].map(|pattern| Matrix::Sparse(pattern.clone(), vec![0.0; pattern.rows.len()]));
+        self.choice(sizes, &cost, &rows).map_or(f64::INFINITY, |choice| choice.operations)
+    }
+
+    fn choice(&self, sizes: Sizes, cost: &Matrix, rows: &Matrix) -> Result<&Choice> {
+        self.0
+            .fastest
+            .get_or_init(|| choose(sizes, cost, rows))
+            .as_ref()
+            .map_err(|why| Error::Input(why.clone()))
+    }
+
     /// The structure of the sparse factorization, or none if the dense one is faster.
     pub(super) fn fastest(
         &self,
@@ -44,7 +67,7 @@ impl Analysis {
         cost: &Matrix,
         rows: &Matrix,
     ) -> Result<Option<Arc<Symbolic>>> {
-        self.0.fastest.get_or_init(|| choose(sizes, cost, rows)).clone().map_err(Error::Input)
+        Ok(self.choice(sizes, cost, rows)?.symbolic.clone())
     }
 
     /// The structure of a factorization with twice the digits, or none if that would take too long.
@@ -139,17 +162,19 @@ pub fn for_each_coupling(
 }
 
 /// Picks the dense, the supernodal or the plain sparse factorization, by their operation counts.
-fn choose(sizes: Sizes, cost: &Matrix, rows: &Matrix) -> Limited<Option<Arc<Symbolic>>> {
+fn choose(sizes: Sizes, cost: &Matrix, rows: &Matrix) -> Limited<Choice> {
     let (n, m) = (sizes.variables as f64, sizes.rows() as f64);
-    let dense = check_memory((n + most_kept(sizes) as f64).powi(2) + 2.0 * m * n);
+    let dense_work = (n + sizes.equalities as f64).powi(3) / 6.0 + 0.5 * m * n * n + 8.0 * m * n;
+    let dense = check_memory((n + most_kept(sizes) as f64).powi(2) + 2.0 * m * n)
+        .map(|()| Choice { symbolic: None, operations: dense_work / DENSE_SPEEDUP });
     if matches!((cost, rows), (Matrix::Dense(_), Matrix::Dense(_))) || n == 0.0 {
-        return dense.map(|()| None);
+        return dense;
     }
     let ordering = Ordering::new(sizes, cost, rows)?;
     let amd::FlopCount { n_div: entries, n_mult_subs_ldl: work, .. } = ordering.work;
-    let dense_work = (n + sizes.equalities as f64).powi(3) / 6.0 + 0.5 * m * n * n + 8.0 * m * n;
-    if dense_work < DENSE_SPEEDUP * (work + 8.0 * entries) && dense.is_ok() {
-        return Ok(None);
+    let operations = work + 8.0 * entries;
+    if dense.as_ref().is_ok_and(|dense| dense.operations < operations) {
+        return dense;
     }
     // Supernodes store some zeros, and single columns store indices.
     check_memory(2.0 * entries)?;
@@ -158,7 +183,7 @@ fn choose(sizes: Sizes, cost: &Matrix, rows: &Matrix) -> Limited<Option<Arc<Symb
     } else {
         ordering.by_columns(Structure::Plain)
     };
-    Ok(Some(Arc::new(symbolic?)))
+    Ok(Choice { symbolic: Some(Arc::new(symbolic?)), operations })
 }
 
 /// Refuses a factorization of this many doubles if it is past the limit.

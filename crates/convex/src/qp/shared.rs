@@ -38,19 +38,12 @@ impl Shared {
             loader.rows(0, &structure.general, rows.insert(Matrix::default()));
         }
         let uses = if cost.is_some() && rows.is_some() { uses } else { 1 };
-        let plan = Plan::choose(data, &structure, settings, uses);
+        let analysis = Analysis::default();
+        let plan = Plan::choose(data, &structure, settings, uses, &analysis);
         let factors = match plan.method {
             Method::ActiveSet => Factors::new(structure.sizes, cost.as_ref(), rows.as_ref(), settings, uses)?,
             Method::InteriorPoint => Factors::default(),
         };
-        Ok(Self {
-            structure,
-            plan,
-            cost,
-            rows,
-            scaling: OnceLock::new(),
-            factors,
-            analysis: Analysis::default(),
-        })
+        Ok(Self { structure, plan, cost, rows, scaling: OnceLock::new(), factors, analysis })
     }
 }

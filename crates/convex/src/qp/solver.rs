@@ -105,7 +105,7 @@ impl Solver {
     /// Solves a QP whose only constraints are the equalities `held`, by the active-set method if that is
     /// the plan. Returns whether the answer is certified.
     pub fn solve_held(&mut self, shared: &Shared, settings: &Settings, held: &[Contact]) -> Result<bool> {
-        if shared.plan.method != Method::ActiveSet {
+        if !shared.plan.holds_by_pivots(self.own.sizes, held) {
             return Ok(false);
         }
         let (instance, settings) =
