@@ -81,6 +81,27 @@ def test_unboundedness_shows_beside_slight_curvature(seed):
     assert fault(seed) is None
 
 
+def test_a_step_that_overflows_is_left_to_the_second_method():
+    assert fault(21038) is None
+
+
+@pytest.mark.parametrize("seed", [478, 2808, 4559, 6724, *range(8)])
+def test_a_smoothed_solution_minimizes_the_barrier(seed):
+    rng = np.random.default_rng(seed)
+    inputs, mu = solvable(rng).inputs, 10 ** rng.uniform(-6, 1)
+    inputs["h"] += 0.1
+    inputs["lb"], inputs["ub"] = np.maximum(inputs["lb"] - 0.1, -10), np.minimum(inputs["ub"] + 0.1, 10)
+    scaled, unit, factor = disguise(rng, inputs)
+    x = karush.solve_qp(**scaled, smooth=mu * factor).x * unit
+    Q, q, G, h, A, _, lb, ub = inputs.values()
+    sides, slack = np.vstack([G, -np.eye(len(x)), np.eye(len(x))]), np.r_[h - G @ x, x - lb, ub - x]
+    free = scipy.linalg.null_space(A) if len(A) else np.eye(len(x))
+    gradient, hessian = Q @ x + q + sides.T @ (mu / slack), Q + sides.T * (mu / slack**2) @ sides
+    newton_step = np.linalg.solve(free.T @ hessian @ free, free.T @ gradient)
+    assert slack.min() > 0
+    assert np.abs(newton_step).max(initial=0) < 1e-7
+
+
 @pytest.mark.parametrize("strength", [1e-8, 1e8, 1e12])
 def test_multipliers_may_be_of_any_size_beside_the_curvature(strength):
     for seed in range(150):

@@ -101,7 +101,7 @@ pub struct Form {
 
 impl Form {
     /// Takes the vectors of `instance`, whose matrices the system has loaded.
-    pub fn balance(&mut self, instance: &Instance<'_>) {
+    pub fn balance(&mut self, instance: &Instance<'_>, smooth: f64) {
         let (System { sizes, units, cost_scale, .. }, given) = (&self.system, instance.vectors);
         self.vectors.reset(*sizes);
         let Vectors { q, lower, upper, penalty } = &mut self.vectors;
@@ -116,7 +116,7 @@ impl Form {
                     (given.upper[j] / units[j], given.penalty[j] * units[j] * cost_scale);
             }
         }
-        self.scales = Scales::expected(instance, &self.vectors, self.system.is_curved());
+        self.scales = Scales::expected(instance, &self.vectors, self.system.is_curved(), smooth * cost_scale);
         self.balance_empty_rows(&instance.scaling().unit_values);
     }
 

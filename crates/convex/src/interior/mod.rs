@@ -70,7 +70,7 @@ impl InteriorPoint {
             return Ok(());
         }
         self.spent = 0;
-        self.form.balance(instance);
+        self.form.balance(instance, settings.smooth);
         let task = Task { instance, settings };
         if settings.smooth > 0.0 {
             self.smooth(task, answer)?;
@@ -199,7 +199,7 @@ impl InteriorPoint {
             (&Instance { cost: &cost, vectors: &vectors, ..*task.instance }, Answer::default());
         outcome.reset(instance.sizes);
         self.form.system.load(instance, shared)?;
-        self.form.balance(instance);
+        self.form.balance(instance, 0.0);
         self.search(Task { instance, ..task }, &mut outcome)?;
         if outcome.status != Status::Solved {
             *answer = outcome;

@@ -129,7 +129,10 @@ impl Path {
         }
         let (trial, centering) = self.predict(form);
         let (embedding, errors) = self.correct(form, trial, centering);
-        let [primal, dual] = self.lengths(form, embedding, (1.0 - centering).clamp(CAUTION[0], CAUTION[1]));
+        // On the way to a point inside, a step too near the boundary can start a swing that never ends.
+        let inside = matches!(self.route, Route::Direct(mu) if mu > 0.0);
+        let caution = if inside { CAUTION[0] } else { (1.0 - centering).clamp(CAUTION[0], CAUTION[1]) };
+        let [primal, dual] = self.lengths(form, embedding, caution);
         let tau = 1.0 + primal * embedding.tau;
         accumulate(&mut self.point.x, primal / tau, &self.step.x);
         accumulate(&mut self.point.s, primal / tau, &self.step.s);

@@ -24,11 +24,12 @@ pub struct Scales {
 }
 
 impl Scales {
-    /// What the data leads one to expect. `vectors` are those of `instance` in balanced units.
+    /// What the data leads one to expect. `vectors` are those of `instance`, and `mu` is the
+    /// weight of its barrier, in balanced units.
     ///
     /// The variables must go as far as the limits force them from the origin. The cost pulls them as far as
     /// a typical limit, unless curvature stops them first.
-    pub fn expected(instance: &Instance<'_>, vectors: &Vectors, curved: bool) -> Self {
+    pub fn expected(instance: &Instance<'_>, vectors: &Vectors, curved: bool, mu: f64) -> Self {
         let (mut forced, mut exponents, mut count) = (0.0, 0.0, 0.0);
         let reach = &instance.scaling().unit_values;
         // A row of zeros has no unit, so its limit says nothing.
@@ -44,7 +45,7 @@ impl Scales {
         let length = if forced > NEGLIGIBLE * typical { pulled.clamp(forced, FAR * forced) } else { pulled };
         let length = if length.is_normal() { length } else { 1.0 };
         let gentlest = vectors.penalty.iter().copied().fold(f64::INFINITY, f64::min);
-        let forces = [slope.max(if curved { length } else { 0.0 }), gentlest];
+        let forces = [slope.max(if curved { length } else { 0.0 }), gentlest, mu / length];
         Self { length, force: forces.into_iter().find(|force| force.is_normal()).unwrap_or(length) }
     }
 
