@@ -8,6 +8,6 @@ mod lockstep;
 mod qp;
 
 pub use qp::{
-    Cache, Certificate, Coordinates, Cotangent, Operand, Options, Outputs, Parts, Point, Qp, QpSolution,
-    Reuse,
+    Cache, Certificate, Coordinates, Cotangent, Gradients, Operand, Options, Outputs, Parts, Point, Qp,
+    QpSolution, Reuse, Tangent,
 };

@@ -1,8 +1,8 @@
 //! Optimization inside machine learning: differentiate through a solver, or learn one.
 
 pub use karush_convex::{
-    Cache, Certificate, Coordinates, Cotangent, Operand, Options, Outputs, Parts, Point, Qp, QpSolution,
-    Reuse,
+    Cache, Certificate, Coordinates, Cotangent, Gradients, Operand, Options, Outputs, Parts, Point, Qp,
+    QpSolution, Reuse, Tangent,
 };
 pub use karush_core::threads::{num_threads, set_num_threads};
 pub use karush_core::{Dual, Error, Failure, OnFailure, Result, Solution, Status, batch, interrupt};

@@ -10,7 +10,7 @@ use crate::call::{exception, released};
 use crate::convert::{self, Optional, views};
 
 /// Keeps the work on shared matrices. A copy starts empty.
-#[pyclass(frozen, module = "karush._native")]
+#[pyclass(frozen, weakref, module = "karush._native")]
 struct Cache {
     reuse: String,
     inner: karush::Cache,
@@ -35,7 +35,7 @@ impl Cache {
 
 type Pattern<'py> = Option<([usize; 2], PyReadonlyArray1<'py, usize>, PyReadonlyArray1<'py, usize>)>;
 
-/// Everything about a call but its differentiable inputs: `karush._qp.operation.Setup`.
+/// Everything about a call but its differentiable inputs: the fields of `QPOperation`.
 #[derive(FromPyObject)]
 struct Setup<'py>([Pattern<'py>; 3], f64, Option<u32>, f64, String, Option<Bound<'py, Cache>>);
 
@@ -98,20 +98,44 @@ fn qp_solve<'py>(
         .into_pyobject(py)
 }
 
-/// Returns the gradient of each wanted input.
+/// Returns the derivative of each output along a tangent, or the second derivative along two.
+#[pyfunction]
+fn qp_jvp<'py>(
+    py: Python<'py>,
+    setup: Setup<'py>,
+    inputs: [Optional<'py>; 9],
+    at: At<'py>,
+    tangent: [Optional<'py>; 9],
+    second: Option<[Optional<'py>; 9]>,
+) -> PyResult<[Bound<'py, PyArrayDyn<f64>>; 7]> {
+    let (qp, statuses) = (setup.problem(py, &inputs)?, at.statuses());
+    let (point, tangent, second) = (at.point(&statuses), views(&tangent).into(), second.as_ref().map(views));
+    let changes = released(py, || match second {
+        Some(second) => qp.second_jvp(&point, [&tangent, &second.into()]),
+        None => qp.jvp(&point, &tangent),
+    })?;
+    Ok(<[_; 7]>::from(changes).map(|change| change.into_pyarray(py)))
+}
+
+/// Returns the gradient of each wanted input, or its derivative along a tangent.
 #[pyfunction]
 fn qp_vjp<'py>(
     py: Python<'py>,
     setup: Setup<'py>,
     inputs: [Optional<'py>; 9],
     at: At<'py>,
-    cotangents: [Optional<'py>; 7],
+    cotangent: [Optional<'py>; 7],
+    tangent: Option<[Optional<'py>; 9]>,
     wanted: [bool; 9],
 ) -> PyResult<[Option<Bound<'py, PyArrayDyn<f64>>>; 9]> {
-    let (qp, statuses, cotangent) = (setup.problem(py, &inputs)?, at.statuses(), views(&cotangents).into());
-    let point = at.point(&statuses);
-    let gradients: [_; 9] = released(py, || qp.vjp_for(&point, &cotangent, wanted.into()))?.into();
-    Ok(gradients.map(|gradient| gradient.map(|gradient| gradient.into_pyarray(py))))
+    let (qp, statuses) = (setup.problem(py, &inputs)?, at.statuses());
+    let (point, cotangent, tangent) =
+        (at.point(&statuses), views(&cotangent).into(), tangent.as_ref().map(views));
+    let gradients = released(py, || match tangent {
+        Some(tangent) => qp.second_vjp(&point, &cotangent, &tangent.into(), wanted.into()),
+        None => qp.vjp_for(&point, &cotangent, wanted.into()),
+    })?;
+    Ok(<[_; 9]>::from(gradients).map(|gradient| gradient.map(|gradient| gradient.into_pyarray(py))))
 }
 
 /// A number that changes if any entry does.
@@ -137,6 +161,7 @@ fn fingerprint(arrays: Vec<PyReadonlyArrayDyn<'_, f64>>) -> u64 {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Cache>()?;
     module.add_function(wrap_pyfunction!(qp_solve, module)?)?;
+    module.add_function(wrap_pyfunction!(qp_jvp, module)?)?;
     module.add_function(wrap_pyfunction!(qp_vjp, module)?)?;
     module.add_function(wrap_pyfunction!(fingerprint, module)?)
 }

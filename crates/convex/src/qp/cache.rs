@@ -15,7 +15,7 @@ const EXPECTED_USES: usize = 10_000;
 /// What a [`Cache`] may assume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reuse {
-    /// It serves one solve and its derivatives.
+    /// The matrices are expected to change after one solve and its derivatives. They are compared at each call.
     Once,
     /// It serves many calls. The matrices are compared at each, and the work is redone if they changed.
     #[default]

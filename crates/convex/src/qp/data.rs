@@ -196,7 +196,7 @@ fn right_side<'a>(
 }
 
 /// A vector of `len` entries, for which a scalar may stand.
-fn per_entry<'a>(
+pub fn per_entry<'a>(
     name: &'a str,
     vector: &'a Option<ArrayViewD<'_, f64>>,
     len: usize,

@@ -2,17 +2,14 @@
 
 mod cache;
 mod data;
-mod gradient;
+mod derivative;
 mod groups;
-mod linear;
 mod load;
 mod method;
-mod outer;
 mod piece;
 mod shared;
 mod solve;
 mod solver;
-mod stacked;
 mod structure;
 
 use ndarray::{ArrayBase, ArrayD, ArrayViewD, Data, Dimension};
@@ -21,6 +18,7 @@ use karush_core::{Dual, OnFailure, Result, Solution, Status, require};
 
 use crate::canonical::Settings;
 pub use cache::{Cache, Reuse};
+pub use derivative::{Cotangent, Gradients, Tangent};
 
 /// One `M` for each matrix of a QP and one `V` for each vector.
 #[derive(Clone, Debug, Default)]
@@ -249,8 +247,11 @@ impl<T> From<[T; 7]> for Outputs<T> {
     }
 }
 
-/// Weights on the outputs, in their shapes. An absent one is zero.
-pub type Cotangent<'a> = Outputs<Option<ArrayViewD<'a, f64>>>;
+impl<T> From<Outputs<T>> for [T; 7] {
+    fn from(Outputs { x, value, dual: Dual { eq, ineq, lb, ub }, violation }: Outputs<T>) -> Self {
+        [x, value, eq, ineq, lb, ub, violation]
+    }
+}
 
 /// A solution as plain arrays, at which to differentiate.
 #[derive(Clone, Debug)]
@@ -265,7 +266,6 @@ pub struct Point<'a> {
 
 /// The values of [`QpSolution::contact`].
 mod contact {
-
     pub const SLACK: i8 = 0;
     pub const ACTIVE: i8 = 1;
     pub const VIOLATED: i8 = 2;

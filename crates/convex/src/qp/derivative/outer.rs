@@ -7,17 +7,60 @@ use faer::{Accum, MatMut, MatRef, Par};
 use karush_core::batch::{Input, Spread, zeros};
 use karush_core::dense::vectorized;
 use karush_core::{Result, threads};
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD, arr0};
 
-use super::data::{Data, MatrixInput};
-use super::stacked::Stacked;
+use super::Gradients;
+use super::stacked::{Site, Stacked};
+use crate::qp::data::{Data, MatrixInput};
+use crate::qp::{Parts, Qp};
+
+/// The gradient in `d` of `-c(d)'linear - sum a'M(d)b` over the `pairs`, for each wanted input.
+pub fn gradients(
+    qp: &Qp<'_>,
+    site: &Site<'_>,
+    wanted: Parts<bool>,
+    linear: &Stacked,
+    pairs: &[(&Stacked, &Stacked)],
+) -> Result<Gradients> {
+    let (data, layout, parts) = (&site.data, &site.layout, &site.data.parts);
+    let vector = |wanted: bool, input: &Option<_>, columns: &Range<usize>, factor: f64| {
+        let block = Block { rows: linear, columns: columns.clone(), factor };
+        input.as_ref().filter(|_| wanted).map(|input| sum_vectors(data, input, &block)).transpose()
+    };
+    let matrix = |wanted: bool, input: &Option<_>, rows: &Range<usize>, factor: f64| {
+        let term = |left, right| {
+            [
+                Block { rows: left, columns: rows.clone(), factor },
+                Block { rows: right, columns: layout.x.clone(), factor: 1.0 },
+            ]
+        };
+        let terms = || pairs.iter().flat_map(|&(a, b)| [term(a, b), term(b, a)]).collect::<Vec<_>>();
+        input.as_ref().filter(|_| wanted).map(|input| sum_outer_products(data, input, &terms())).transpose()
+    };
+    // A scalar stood for a whole vector, and gets its sum.
+    let fold = |given: &Option<ArrayViewD<'_, f64>>, gradient: Option<ArrayD<f64>>| {
+        let scalar = given.as_ref().is_some_and(|given| given.ndim() == 0);
+        gradient.map(|gradient| if scalar { arr0(gradient.sum()).into_dyn() } else { gradient })
+    };
+    Ok(Parts {
+        Q: matrix(wanted.Q, &parts.Q, &layout.x, -0.5)?,
+        q: vector(wanted.q, &parts.q, &layout.x, -1.0)?,
+        G: matrix(wanted.G, &parts.G, &layout.ineq, -1.0)?,
+        h: vector(wanted.h, &parts.h, &layout.ineq, 1.0)?,
+        A: matrix(wanted.A, &parts.A, &layout.eq, -1.0)?,
+        b: vector(wanted.b, &parts.b, &layout.eq, 1.0)?,
+        lb: fold(&qp.parts.lb, vector(wanted.lb, &parts.lb, &layout.lb, -1.0)?),
+        ub: fold(&qp.parts.ub, vector(wanted.ub, &parts.ub, &layout.ub, 1.0)?),
+        soft: fold(&qp.parts.soft, vector(wanted.soft, &parts.soft, &layout.violation, -1.0)?),
+    })
+}
 
 /// A vector for each instance: some columns of its row, times a factor.
 #[derive(Clone)]
-pub struct Block<'a> {
-    pub rows: &'a Stacked,
-    pub columns: Range<usize>,
-    pub factor: f64,
+struct Block<'a> {
+    rows: &'a Stacked,
+    columns: Range<usize>,
+    factor: f64,
 }
 
 impl Block<'_> {
@@ -34,7 +77,7 @@ impl Block<'_> {
 }
 
 /// The gradient of a vector input, given each instance's.
-pub fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Result<ArrayD<f64>> {
+fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Result<ArrayD<f64>> {
     let mut gradient = zeros(input.name(), input.shape(), &[])?;
     let (out, spread) = (flat(&mut gradient), Spread::new(input.batch_shape(), &data.batch));
     let len = block.columns.len();
@@ -46,7 +89,7 @@ pub fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Res
 }
 
 /// The gradient of a matrix input, where each instance's is a sum of outer products `left right'`.
-pub fn sum_outer_products(
+fn sum_outer_products(
     data: &Data<'_>,
     matrix: &MatrixInput<'_>,
     terms: &[[Block<'_>; 2]],

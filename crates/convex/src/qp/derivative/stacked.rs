@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use karush_core::batch::{Input, Tuple};
-use karush_core::{Result, Status, require};
-use ndarray::ArrayViewD;
+use karush_core::{Dual, Result, Status, require};
+use ndarray::{ArrayD, ArrayViewD};
 
-use super::data::{Data, Dims};
-use super::{Outputs, Point, contact};
+use crate::qp::data::{Data, Dims};
+use crate::qp::{Outputs, Point};
 
 /// Where each unknown sits in a row.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl Layout {
 }
 
 /// One row per instance.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stacked {
     pub entries: Vec<f64>,
     pub width: usize,
@@ -60,6 +60,20 @@ impl Stacked {
     pub fn row_mut(&mut self, instance: usize) -> &mut [f64] {
         &mut self.entries[instance * self.width..][..self.width]
     }
+
+    /// Adds `weight` times the same row of `other`.
+    pub fn add_to_row(&mut self, instance: usize, weight: f64, other: &Self) {
+        self.row_mut(instance)
+            .iter_mut()
+            .zip(other.row(instance))
+            .for_each(|(sum, entry)| *sum += weight * entry);
+    }
+}
+
+/// The inner product of rows that have no padding.
+#[inline(always)]
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(left, right)| left * right).sum()
 }
 
 /// A solved batch, with its shapes checked, at which to differentiate.
@@ -94,33 +108,15 @@ impl<'a> Site<'a> {
         &self.contact[instance * sides..][..sides]
     }
 
-    /// The envelope theorem holds for the value with its barrier, `f - mu sum log(slack) - mu sum log(t)`,
-    /// and the value that is reported is `f`. Visits the difference's derivative by each column of `point`,
-    /// where `slack = mu / y`.
-    pub fn barrier_slopes(
-        &self,
-        point: &Stacked,
-        mu: f64,
-        instance: usize,
-        mut visit: impl FnMut(usize, f64),
-    ) {
-        let z = point.row(instance);
-        for (k, _) in self
-            .layout
-            .sides()
-            .zip(self.contact(instance))
-            .filter(|(k, side)| **side == contact::SMOOTHED && z[*k] > 0.0)
-        {
-            visit(k, -mu / z[k]);
-        }
-        self.layout.violation.clone().filter(|&k| z[k] > 0.0).for_each(|k| visit(k, mu / z[k]));
+    /// A row of zeros for each instance.
+    pub fn zeros(&self) -> Stacked {
+        Stacked { entries: vec![0.0; self.data.count * self.layout.width()], width: self.layout.width() }
     }
 
     /// Stacks arrays in the outputs' shapes, the value aside. Failed instances get zeros.
     pub fn stack(&self, outputs: &Outputs<Option<ArrayViewD<'_, f64>>>) -> Result<Stacked> {
         let (layout, dims) = (&self.layout, self.data.dims);
-        let mut stacked =
-            Stacked { entries: vec![0.0; self.data.count * layout.width()], width: layout.width() };
+        let mut stacked = self.zeros();
         let blocks = [
             ("x", &outputs.x, dims.variables, &layout.x),
             ("violation", &outputs.violation, dims.inequalities, &layout.violation),
@@ -139,6 +135,32 @@ impl<'a> Site<'a> {
             }
         }
         Ok(stacked)
+    }
+
+    /// The inverse of [`Site::stack`], with each solved instance's `value`.
+    pub fn unstack(&self, rows: &Stacked, value: impl Fn(usize) -> f64) -> Outputs<ArrayD<f64>> {
+        let (layout, dims, count) = (&self.layout, self.data.dims, self.data.count);
+        let array = |item: &[usize], entries| {
+            ArrayD::from_shape_vec(self.data.shape(item), entries).expect("there is an item per instance")
+        };
+        let block = |len: usize, columns: &Range<usize>| {
+            let mut entries = vec![0.0; count * len];
+            (0..count).for_each(|i| {
+                entries[i * len..][..columns.len()].copy_from_slice(&rows.row(i)[columns.clone()])
+            });
+            array(&[len], entries)
+        };
+        Outputs {
+            x: block(dims.variables, &layout.x),
+            value: array(&[], (0..count).map(|i| if self.solved[i] { value(i) } else { 0.0 }).collect()),
+            dual: Dual {
+                eq: block(dims.equalities, &layout.eq),
+                ineq: block(dims.inequalities, &layout.ineq),
+                lb: block(dims.variables, &layout.lb),
+                ub: block(dims.variables, &layout.ub),
+            },
+            violation: block(dims.inequalities, &layout.violation),
+        }
     }
 
     /// One number per instance. Failed instances get zero.

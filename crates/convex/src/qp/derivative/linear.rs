@@ -17,34 +17,35 @@ use std::sync::Arc;
 use karush_core::dense::Vector;
 use karush_core::{Error, Result, threads};
 
-use super::cache::Cache;
-use super::contact;
-use super::groups::{lanes_from, scatter};
-use super::load::Loader;
-use super::shared::Shared;
-use super::solver::Solver;
 use super::stacked::{Site, Stacked};
 use crate::canonical::{Contact, Settings, Sizes};
 use crate::lockstep::{Group, LANES};
+use crate::qp::cache::Cache;
+use crate::qp::data::Data;
+use crate::qp::groups::{lanes_from, scatter};
+use crate::qp::load::Loader;
+use crate::qp::shared::Shared;
+use crate::qp::solver::Solver;
+use crate::qp::{Point, Qp, contact};
 
 /// The system for a whole batch.
 pub struct System<'a> {
-    site: &'a Site<'a>,
-    /// The solution. It is read only if sides are smoothed.
-    point: &'a Stacked,
-    settings: Settings,
+    pub site: Site<'a>,
+    /// The solution, or no rows if nothing needs it.
+    pub point: Stacked,
+    pub settings: Settings,
     /// Absent for an empty batch.
     shared: Option<Arc<Shared>>,
 }
 
 impl<'a> System<'a> {
-    pub fn new(
-        cache: Option<&Cache>,
-        site: &'a Site<'a>,
-        point: &'a Stacked,
-        settings: Settings,
-    ) -> Result<Self> {
-        let shared = (site.data.count > 0).then(|| Cache::get(cache, &site.data, &settings)).transpose()?;
+    /// The system itself needs the point only if sides are smoothed.
+    pub fn new(qp: &'a Qp<'_>, at: &Point<'_>, needs_point: bool) -> Result<Self> {
+        let (site, settings) = (Site::new(Data::new(qp)?, at)?, qp.options.settings()?);
+        let point =
+            if needs_point || settings.smooth > 0.0 { site.stack(&at.outputs)? } else { Stacked::default() };
+        let shared =
+            (site.data.count > 0).then(|| Cache::get(qp.cache, &site.data, &settings)).transpose()?;
         Ok(Self { site, point, settings, shared })
     }
 
@@ -114,7 +115,7 @@ struct Job<'a> {
 impl Job<'_> {
     /// Solves up to eight tiny instances in lockstep, and those that it leaves one by one.
     fn run_group(&self, space: &mut Workspace, first: usize, rows: &mut [f64]) -> Result<()> {
-        let (site, dims) = (self.system.site, self.loader.dims);
+        let (site, dims) = (&self.system.site, self.loader.dims);
         let (width, mut group) =
             (site.layout.width(), space.group.take().unwrap_or_else(|| self.loader.group()));
         let instances = lanes_from(first, first + rows.len() / width - 1);
@@ -216,7 +217,7 @@ impl Job<'_> {
 
     /// Writes the canonical system. Two smoothed sides of one variable combine as parallel springs.
     fn pose(&self, space: &mut Workspace, instance: usize, sizes: Sizes, row: &[f64]) {
-        let site = self.system.site;
+        let site = &self.system.site;
         let Workspace { solver, general, links, held, stiffness, prices, unused, .. } = space;
         let (rows, vectors) = solver.rows_and_vectors(self.shared);
         vectors.reset(sizes);
@@ -252,7 +253,7 @@ impl Job<'_> {
 
     /// Overwrites `row` with the solution.
     fn read(&self, space: &mut Workspace, instance: usize, sizes: Sizes, row: &mut [f64]) {
-        let (site, solver) = (self.system.site, &mut space.solver);
+        let (site, solver) = (&self.system.site, &mut space.solver);
         let (layout, contact) = (&site.layout, site.contact(instance));
         row[layout.x.clone()].copy_from_slice(&solver.answer.x[..sizes.variables]);
         row[layout.eq.clone()].copy_from_slice(&solver.answer.y[sizes.equality_rows()]);
