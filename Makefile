@@ -33,7 +33,7 @@ lint: .venv/lint.installed
 
 bench: $(EXTENSION) .venv/bench.installed
 	$(BIN)/python benchmarks/qp.py
-	$(BIN)/python benchmarks/switch_l2o.py speed
+	$(BIN)/python benchmarks/switch_training.py speed
 
 wheel: .venv/build.installed
 	$(BIN)/maturin build --release --out dist

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+
 from reference import Grads, cotangent, daqp_sense, ranged
 from workloads import QP, RANK, Array
 

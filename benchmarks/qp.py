@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 
 import numpy as np
+
 from contenders import CONTENDERS, THREADS, NotApplicable
 from reference import gradient_error, reference
 from timing import median_seconds

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+
 from workloads import QP, RANK, Array
 
 Grads = dict[str, Array]

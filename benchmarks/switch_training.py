@@ -1,7 +1,7 @@
 """Switch-L2O in Karush beside the same training in PyTorch, and the quality of what it learns.
 
-    python benchmarks/switch_l2o.py speed
-    python benchmarks/switch_l2o.py quality [family ...] [--seeds 0 1 2] [--family-seed 0]
+    python benchmarks/switch_training.py speed
+    python benchmarks/switch_training.py quality [family ...] [--seeds 0 1 2] [--family-seed 0]
 
 `speed` times whole epochs on problem (8): 200 instances, 100 steps, unrolled by 20. Karush's time includes
 validating after each epoch; PyTorch's does not, nor its compilation. Both use float32.

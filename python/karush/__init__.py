@@ -5,7 +5,7 @@ from karush._family import Family, Values
 from karush._learn import Epoch, Solver, learn, load
 from karush._native import __version__, get_num_threads, set_num_threads
 from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
-from karush._qp.operation import QPSolution
+from karush._qp.solution import QPSolution
 from karush._read import Problem, read
 from karush._report import Report
 from karush._solution import Dual, Solution

@@ -27,14 +27,17 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def as_float64(array: Array | None) -> Array | None:
-    """An aligned float64 array. One that repeats along an axis still does so without a copy."""
-    if array is None or (array.dtype is FLOAT64 and array.flags.aligned):
-        return array
+def as_float64(array: Array) -> Array:
+    """An aligned float64 array, copied only if need be."""
+    return array if array.dtype is FLOAT64 and array.flags.aligned else copy_as(array, FLOAT64)
+
+
+def copy_as(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A copy in which an axis that only repeats itself still takes no memory."""
     if 0 not in array.strides:
-        return array.astype(FLOAT64)
+        return array.astype(dtype)
     stored = array[tuple(slice(1) if stride == 0 else slice(None) for stride in array.strides)]
-    return np.broadcast_to(stored.astype(FLOAT64), array.shape)
+    return np.broadcast_to(stored.astype(dtype), array.shape)
 
 
 def result_dtype(values: Iterable[Any]) -> np.dtype[Any]:

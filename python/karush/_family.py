@@ -8,7 +8,7 @@ import operator
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -148,7 +148,7 @@ class Inputs:
 
 
 def _float64(name: str, value: ArrayLike) -> Array:
-    return cast(Array, as_float64(as_array(name, value)))
+    return as_float64(as_array(name, value))
 
 
 class _Tracing:

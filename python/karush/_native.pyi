@@ -16,8 +16,16 @@ class Cache:
     def __init__(self, reuse: Literal["once", "checked", "constant"]) -> None: ...
 
 def qp_solve(setup: tuple[Any, ...], inputs: _Arrays, warm: NDArray[Any] | None) -> tuple[Any, ...]: ...
+def qp_jvp(
+    setup: tuple[Any, ...], inputs: _Arrays, at: tuple[Any, ...], tangent: _Arrays, second: _Arrays | None
+) -> list[NDArray[Any]]: ...
 def qp_vjp(
-    setup: tuple[Any, ...], inputs: _Arrays, at: tuple[Any, ...], cotangents: _Arrays, wanted: Sequence[bool]
+    setup: tuple[Any, ...],
+    inputs: _Arrays,
+    at: tuple[Any, ...],
+    cotangent: _Arrays,
+    tangent: _Arrays | None,
+    wanted: Sequence[bool],
 ) -> list[NDArray[Any] | None]: ...
 
 _Data: TypeAlias = dict[str, NDArray[Any]]

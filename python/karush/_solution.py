@@ -9,6 +9,9 @@ from karush._arrays import FLOAT64, Array
 
 T = TypeVar("T")
 
+METHODS = ("none", "active_set", "interior_point", "active_set+interior_point")
+"""The names that `Solution.method_code` stands for. Of two codes in one batch, the later describes it."""
+
 
 class Dual(NamedTuple, Generic[T]):
     """Multipliers of the Lagrangian `f + eq'(Ax - b) + ineq'(Gx - h) + lb'(lb - x) + ub'(x - ub)`.
@@ -42,14 +45,27 @@ class Solution(Generic[T]):
     """The largest relative error in the optimality conditions, `(...)`."""
     iterations: T
     """The steps taken, `(...)`."""
-    method: str
-    """The method that ran."""
+    method_code: T | str
+    """The name of the method, or in a framework, whose results must be arrays, its place in `METHODS`."""
+
+    @property
+    def method(self) -> str:
+        """The method that ran."""
+        codes: Any = self.method_code
+        return codes if isinstance(codes, str) else METHODS[int(codes.max()) if all(codes.shape) else 0]
 
     @property
     def ok(self) -> T:
         """Whether each instance was solved, `(...)`."""
         solved: Any = self.status == 0
         return solved  # type: ignore[no-any-return]
+
+
+def method_codes(solution: Solution[Array]) -> Array:
+    """The method as a framework's result holds it: one code per instance."""
+    codes = np.empty_like(solution.status)
+    codes.fill(METHODS.index(solution.method))
+    return codes
 
 
 def solution_from_native(fields: tuple[Any, ...], dtype: np.dtype[Any] = FLOAT64) -> Solution[Array]:

@@ -1,7 +1,8 @@
 """Sparse matrices whose values may be batched, or belong to a framework."""
 
 import sys
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 
-class Pattern(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pattern:
     """Where the values of a sparse matrix go."""
 
     shape: tuple[int, int]

@@ -8,46 +8,44 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from karush import _native
-from karush._arrays import FLOAT64, Array, as_array, as_float64, result_dtype
-from karush._qp import operation
-from karush._qp.operation import INPUTS, MATRICES, OPTIONS, Certificate, QPSolution, Setup
+from karush._arrays import FLOAT32, FLOAT64, Array, as_array, as_float64, copy_as, result_dtype
+from karush._qp.operation import (
+    INPUTS,
+    MATRICES,
+    OPTIONS,
+    QPOperation,
+    check_names,
+    make_operation,
+    outputs_of,
+)
+from karush._qp.solution import Certificate, QPSolution, warm_contact
 from karush._solution import Dual
 from karush._sparse import Pattern, is_scipy_sparse, split_sparse
 from karush._status import OnFailure
 
-
-class _Operand(NamedTuple):
-    """One input, ready for Rust."""
-
-    given: Any
-    pattern: Pattern | None
-    values: Array
+_PLACES = {name: place for place, name in enumerate(INPUTS)}
 
 
-def _operand(name: str, given: Any) -> _Operand:
-    pattern, values = (None, given) if type(given) is np.ndarray else split_sparse(given)
-    if pattern is not None and name not in ("Q", "G", "A"):
-        raise TypeError(f"{name} must be dense: only Q, G and A may be sparse")
-    array = as_float64(as_array(name, values))
-    assert array is not None
-    return _Operand(given if pattern is None or is_scipy_sparse(given) else values, pattern, array)
+class QPTangent(NamedTuple):
+    """The derivatives of a solution's fields along one direction, in their shapes."""
 
-
-class _Record(NamedTuple):
-    """What a solve must remember for its derivative."""
-
-    setup: Setup
-    operands: dict[str, _Operand]
-    watched: list[Array]
-    """The arrays that the caller could change, and their fingerprint."""
-    fingerprint: int
+    x: Array
+    value: Array
+    dual: Dual[Array]
+    violation: Array
 
 
 @dataclass(slots=True, eq=False)
 class NumpyQPSolution(QPSolution[Array]):
     """The solutions of a batch of QPs, which can be differentiated without a framework."""
 
-    _record: _Record = field(repr=False)
+    _operation: QPOperation = field(repr=False)
+    _inputs: list[Array | None] = field(repr=False)
+    _given: tuple[dict[str, Any], ...] = field(repr=False)
+    """The inputs as the caller wrote them."""
+    _watched: list[Array] = field(repr=False)
+    """The arrays that a derivative reads and the caller could change."""
+    _fingerprint: int = field(repr=False)
 
     def vjp(
         self,
@@ -64,20 +62,34 @@ class NumpyQPSolution(QPSolution[Array]):
         one. Each gradient has its input's shape, so a shared input gets the sum over the batch.
         `wrt` limits the work to some inputs.
         """
-        setup, operands, watched, fingerprint = self._record
-        if _native.fingerprint(watched) != fingerprint:
-            raise ValueError("an input or a result was modified in place after the solve; solve again")
-        names = list(operands if wrt is None else [wrt] if isinstance(wrt, str) else wrt)
+        given = self._checked_inputs()
+        names = list(given if wrt is None else [wrt] if isinstance(wrt, str) else wrt)
         duals = dual._asdict() if isinstance(dual, Dual) else dict(dual or {})
-        if unknown := [*(set(names) - set(operands)), *(set(duals) - set(Dual._fields))]:
+        if unknown := [*(set(names) - set(given)), *(set(duals) - set(Dual._fields))]:
             raise ValueError(f"{unknown[0]!r} is neither an input of this problem nor a kind of multiplier")
         weights = {"x": x, "value": value, **{k: duals.get(k) for k in Dual._fields}, "violation": violation}
-        outputs = operation.differentiable(self)
-        cotangents = [_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=True)]
-        wanted = [name in names for name in INPUTS]
-        arrays = _values(operands)
-        gradients = operation.vjp(setup, arrays, outputs, self.status, self.contact, cotangents, wanted)
-        return {name: _like(operands[name].given, gradients[INPUTS.index(name)]) for name in names}
+        outputs = outputs_of(self)
+        cotangent = [_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=False)]
+        gradients = self._operation.vjp(self._inputs, outputs, cotangent, [name in names for name in INPUTS])
+        return {name: _like(given[name], gradients[_PLACES[name]]) for name in names}
+
+    def jvp(self, **tangents: ArrayLike) -> QPTangent:
+        """The derivative along a change of some inputs, by name: `sol.jvp(q=dq).x`.
+
+        Each change has its input's shape, or none of its batch axes. For a sparse matrix it is a change of
+        the values, `(..., nnz)`.
+        """
+        if unknown := set(tangents) - set(self._checked_inputs()):
+            raise ValueError(f"{unknown.pop()!r} is not an input of this problem")
+        tangent = [as_array(name, tangents[name]) if name in tangents else None for name in INPUTS]
+        changes = self._operation.jvp(self._inputs, outputs_of(self), tangent)
+        x, value, *dual, violation = (np.asarray(change, self.x.dtype) for change in changes)
+        return QPTangent(x, value, Dual(*dual), violation)
+
+    def _checked_inputs(self) -> dict[str, Any]:
+        if _native.fingerprint(self._watched) != self._fingerprint:
+            raise ValueError("an input or a result was modified in place after the solve; solve again")
+        return {name: value for part in self._given for name, value in part.items() if value is not None}
 
 
 def _weight(name: str, weight: ArrayLike | None, output: Array) -> Array | None:
@@ -92,45 +104,11 @@ def _weight(name: str, weight: ArrayLike | None, output: Array) -> Array | None:
 
 def _like(given: Any, gradient: Any) -> Any:
     """A gradient in the precision and the sparse format of its input."""
-    gradient = gradient.astype(result_dtype([given]), copy=False)
+    gradient = gradient.astype(result_dtype([split_sparse(given)[1]]), copy=False)
     if not is_scipy_sparse(given):
         return gradient
     entries = given.tocoo()
     return type(entries)((gradient, entries.coords), shape=entries.shape).asformat(given.format)
-
-
-def _values(operands: dict[str, _Operand]) -> list[Array | None]:
-    return [operands[name].values if name in operands else None for name in INPUTS]
-
-
-def _solve(
-    constants: dict[str, _Operand],
-    given: dict[str, Any],
-    warm: Any,
-    cache: _native.Cache | None,
-    options: dict[str, Any],
-) -> NumpyQPSolution:
-    varying = {name: _operand(name, value) for name, value in given.items() if value is not None}
-    operands = constants | varying
-    dtype = result_dtype([operand.given for operand in operands.values()])
-    patterns = [operands[name].pattern if name in operands else None for name in ("Q", "G", "A")]
-    setup = operation.make_setup(patterns, dtype, cache, **options)
-    contact = operation.warm_contact(warm)
-    s = operation.solve(setup, _values(operands), None if contact is None else np.asarray(contact))
-    watched = [operand.values for operand in varying.values()]
-    if dtype is not FLOAT64:
-        s.x, s.value, s.residual, s.violation = (
-            a.astype(dtype) for a in (s.x, s.value, s.residual, s.violation)
-        )
-        s.dual = Dual(*(array.astype(dtype) for array in s.dual))
-        s.certificate = s.certificate and Certificate(*s.certificate)
-    else:
-        watched.append(s.x)
-    record = _Record(setup, operands, watched, _native.fingerprint(watched))
-    return NumpyQPSolution(
-        s.x, s.value, s.dual, s.status, s.residual, s.iterations, s.method,
-        s.violation, s.contact, s.certificate, record,
-    )  # fmt: skip
 
 
 def solve_qp(
@@ -173,8 +151,7 @@ def solve_qp(
         on_failure: `"raise"` a `SolveError`, or fill a failed instance's outputs with `"nan"` or `"zero"`.
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
-    options = dict(zip(OPTIONS, (smooth, tol, max_iter, on_failure), strict=True))
-    return _solve({}, given, warm, None, options)
+    return QP(smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)._solve(given, warm, {})
 
 
 class QP:
@@ -184,23 +161,78 @@ class QP:
     """
 
     def __init__(self, **constants: Any) -> None:
-        operation.check_names(constants)
+        check_names(constants)
         self._options = {name: constants.pop(name) for name in OPTIONS if name in constants}
         self._constants = {
-            name: _frozen(name, value) for name, value in constants.items() if value is not None
+            name: value.copy() if is_scipy_sparse(value) else value
+            for name, value in constants.items()
+            if value is not None
         }
-        self._constant_cache, self._checked_cache = _native.Cache("constant"), _native.Cache("checked")
+        self._inputs: list[Array | None] = [None] * len(INPUTS)
+        self._patterns: dict[str, Pattern] = {}
+        self._stored: list[Any] = []
+        for name, value in self._constants.items():
+            self._inputs[_PLACES[name]] = copy_as(
+                _convert(name, value, self._patterns, self._stored), FLOAT64
+            )
+        self._free = frozenset(INPUTS).difference(self._constants)
+        self._cache = _native.Cache("constant")
+        # The operations for calls that bring no options and no patterns, by whether they bring matrices.
+        self._usual: dict[tuple[bool, np.dtype[Any]], QPOperation] = {}
 
     def solve(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> NumpyQPSolution:
         """Solves with the remaining inputs. An option given here overrides the one given before."""
-        operation.check_names(given, self._constants)
-        options = self._options | {name: given.pop(name) for name in OPTIONS if name in given}
-        constant = not any(INPUTS[k] in given for k in MATRICES)
-        cache = self._constant_cache if constant else self._checked_cache
-        return _solve(self._constants, given, warm, cache, options)
+        if self._free.issuperset(given):
+            return self._solve(given, warm, {})
+        check_names(given, self._constants)
+        options = {name: given.pop(name) for name in OPTIONS if name in given}
+        return self._solve(given, warm, options)
+
+    def _solve(self, given: dict[str, Any], warm: Any, options: dict[str, Any]) -> NumpyQPSolution:
+        inputs, watched, stored = self._inputs.copy(), [], self._stored.copy()
+        patterns: dict[str, Pattern] = {}
+        for name, value in given.items():
+            if value is not None:
+                inputs[_PLACES[name]] = array = as_float64(_convert(name, value, patterns, stored))
+                watched.append(array)
+        dtype = result_dtype(stored)
+        operation = self._operation(given.keys().isdisjoint(MATRICES), dtype, patterns, options)
+        fields = operation.fields(inputs, None if warm is None else np.asarray(warm_contact(warm)))
+        if dtype is FLOAT32:
+            fields = _narrowed(fields)
+        else:
+            watched.append(fields[0])
+        record = operation, inputs, (self._constants, given), watched, _native.fingerprint(watched)
+        return NumpyQPSolution(*fields, *record)  # type: ignore[call-arg]
+
+    def _operation(
+        self, constant: bool, dtype: np.dtype[Any], patterns: dict[str, Pattern], options: dict[str, Any]
+    ) -> QPOperation:
+        usual = not (patterns or options)
+        if usual and (operation := self._usual.get((constant, dtype))):
+            return operation
+        cache = self._cache if constant else None
+        precision = "float32" if dtype is FLOAT32 else "float64"
+        operation = make_operation(self._patterns | patterns, precision, cache, **(self._options | options))
+        if usual:
+            self._usual[constant, dtype] = operation
+        return operation
 
 
-def _frozen(name: str, given: Any) -> _Operand:
-    """An input that later changes by the caller cannot reach."""
-    given, pattern, values = _operand(name, given)
-    return _Operand(given.copy() if is_scipy_sparse(given) else given, pattern, values.copy())
+def _convert(name: str, given: Any, patterns: dict[str, Pattern], stored: list[Any]) -> Array:
+    """An input's values. Notes its pattern, and the values as they were stored."""
+    if type(given) is not np.ndarray:
+        pattern, given = split_sparse(given)
+        if pattern is not None:
+            patterns[name] = pattern
+    stored.append(given)
+    return as_array(name, given)
+
+
+def _narrowed(fields: Any) -> Any:
+    """Some fields of a solution in single precision."""
+    if isinstance(fields, Dual | Certificate):
+        return type(fields)(*map(_narrowed, fields))
+    if isinstance(fields, tuple):
+        return tuple(map(_narrowed, fields))
+    return fields.astype(FLOAT32) if getattr(fields, "dtype", None) is FLOAT64 else fields

@@ -1,122 +1,165 @@
-"""The QP layer on plain arrays. NumPy and each framework supply only their own kind of array."""
+"""The QP layer on plain arrays, under NumPy and every framework."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from karush import _native
-from karush._arrays import FLOAT32, Array, as_float64
-from karush._solution import Dual, Solution
+from karush._arrays import Array, as_float64
+from karush._operation import Arrays, Operation
+from karush._qp.solution import Certificate, QPSolution
+from karush._solution import Dual, method_codes
 from karush._sparse import Pattern
 
 T = TypeVar("T")
 
 INPUTS = ("Q", "q", "G", "h", "A", "b", "lb", "ub", "soft")
-MATRICES = (0, 2, 4)
-"""Where `Q`, `G` and `A` are among the inputs."""
+MATRICES = ("Q", "G", "A")
 OPTIONS = ("smooth", "tol", "max_iter", "on_failure")
 MOST_ITERATIONS = 2**31 - 1
+_NAMES = frozenset(INPUTS + OPTIONS)
 
 
-class Certificate(NamedTuple, Generic[T]):
-    """Why instances have no solution. Entries are zero for the other instances."""
+@dataclass(frozen=True)
+class QPOperation(Operation):
+    """Its inputs are `INPUTS` and the contacts to start from. `outputs_of` lists its outputs."""
 
-    x: T
-    """For an unbounded instance, a direction along which the objective falls without limit."""
-    dual: Dual[T]
-    """For an infeasible instance, multipliers that add the constraints up to `0 <= a negative number`."""
-
-
-@dataclass(slots=True, eq=False)
-class QPSolution(Solution[T]):
-    """The solutions of a batch of QPs."""
-
-    violation: T
-    """By how much each row of `G` is violated, `(..., inequalities)`. Zero on hard rows."""
-    contact: T
-    """Each row of `G`, then each given bound: 0 if slack, 1 if active, 2 if violated, 3 if smoothed."""
-    certificate: Certificate[T] | None
-    """The proofs, if any instance is infeasible or unbounded."""
-
-
-class Setup(NamedTuple):
-    """Everything about a call but its differentiable inputs."""
-
-    patterns: Sequence[Pattern | None]
+    Q: Pattern | None
+    G: Pattern | None
+    A: Pattern | None
     tol: float
     max_iter: int | None
     smooth: float
     on_failure: str
     cache: _native.Cache | None
+    """Kept by a caller whose matrices are constant."""
+
+    differentiable = 7
+    order = 2
+
+    @property
+    def input_ranks(self) -> Mapping[str, int]:
+        return {name: 2 if name in MATRICES and not getattr(self, name) else 1 for name in (*INPUTS, "warm")}
+
+    @property
+    def output_ranks(self) -> Sequence[int]:
+        return [1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0] + [1] * (0 if self.on_failure == "raise" else 5)
+
+    @cached_property
+    def _setup(self) -> tuple[Any, ...]:
+        patterns = [p and (p.shape, p.rows, p.columns) for p in (self.Q, self.G, self.A)]
+        cache = self.cache or _native.Cache("once")
+        return patterns, self.tol, self.max_iter, self.smooth, self.on_failure, cache
+
+    def fields(self, inputs: Arrays, warm: Array | None) -> tuple[Any, ...]:
+        """The fields of the `QPSolution`, for float64 `inputs`."""
+        fields, violation, contact, proof = _native.qp_solve(self._setup, inputs, warm)
+        x, value, dual, status, residual, iterations, method = fields
+        certificate = None
+        if self.on_failure != "raise":
+            ray, multipliers = proof or (np.zeros_like(x), map(np.zeros_like, dual))
+            certificate = Certificate(ray, Dual(*multipliers))
+        return (
+            x,
+            value,
+            Dual._make(dual),
+            status,
+            residual,
+            iterations,
+            method,
+            violation,
+            contact,
+            certificate,
+        )
+
+    def solve(self, inputs: Arrays) -> Sequence[Array]:
+        solution: QPSolution[Array] = QPSolution(*self.fields(_wide(inputs, 9), inputs[9]))
+        solution.method_code = method_codes(solution)
+        return outputs_of(solution)
+
+    def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
+        return _native.qp_jvp(*self._at(inputs, outputs), _wide(tangent, 9), None)
+
+    def second_jvp(self, inputs: Arrays, outputs: Arrays, first: Arrays, second: Arrays) -> Arrays:
+        return _native.qp_jvp(*self._at(inputs, outputs), _wide(first, 9), _wide(second, 9))
+
+    def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
+        return [*_native.qp_vjp(*self._at(inputs, outputs), _wide(cotangent, 7), None, wanted[:9]), None]
+
+    def second_vjp(
+        self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, tangent: Arrays, wanted: Sequence[bool]
+    ) -> Arrays:
+        directions = _wide(cotangent, 7), _wide(tangent, 9)
+        return [*_native.qp_vjp(*self._at(inputs, outputs), *directions, wanted[:9]), None]
+
+    def _at(self, inputs: Arrays, outputs: Arrays) -> tuple[tuple[Any, ...], Arrays, tuple[Any, ...]]:
+        return self._setup, _wide(inputs, 9), (_wide(outputs, 7), outputs[7], outputs[8])
 
 
-def make_setup(
-    patterns: Sequence[Pattern | None],
-    dtype: np.dtype[Any],
+def _wide(arrays: Arrays, count: int) -> Arrays:
+    return [None if array is None else as_float64(array) for array in arrays[:count]]
+
+
+def outputs_of(s: QPSolution[T]) -> list[Any]:
+    """A solution's arrays: the seven that have derivatives, the two that those need, and the rest."""
+    proof = () if s.certificate is None else (s.certificate.x, *s.certificate.dual)
+    return [
+        s.x,
+        s.value,
+        *s.dual,
+        s.violation,
+        s.status,
+        s.contact,
+        s.residual,
+        s.iterations,
+        s.method_code,
+        *proof,
+    ]
+
+
+def solution_of(outputs: Sequence[T]) -> QPSolution[T]:
+    """The inverse of `outputs_of`."""
+    x, value, eq, ineq, lb, ub, violation, status, contact, residual, iterations, method, *proof = outputs
+    dual, certificate = Dual(eq, ineq, lb, ub), Certificate(proof[0], Dual(*proof[1:])) if proof else None
+    return QPSolution(x, value, dual, status, residual, iterations, method, violation, contact, certificate)
+
+
+def make_operation(
+    patterns: Mapping[str, Pattern],
+    precision: str,
     cache: _native.Cache | None,
     smooth: float = 0.0,
     tol: float | None = None,
     max_iter: int | None = None,
     on_failure: str = "raise",
-) -> Setup:
+) -> QPOperation:
     """Checks the options' types. Rust checks their values."""
+    for name in patterns:
+        if name not in MATRICES:
+            raise TypeError(f"{name} must be dense: only Q, G and A may be sparse")
     if tol is None:
-        tol = 1e-6 if dtype is FLOAT32 else 1e-8  # float32 data is itself only that consistent
+        tol = 1e-6 if precision == "float32" else 1e-8  # float32 data is itself only that consistent
     for name, number in (("tol", tol), ("smooth", smooth)):
         if type(number) is not float and not isinstance(number, Real):
             raise TypeError(f"{name} must be a number, not {type(number).__name__}")
     if max_iter is not None:
         if not hasattr(max_iter, "__index__"):
             raise TypeError(f"max_iter must be an integer, not {type(max_iter).__name__}")
-        if not 0 <= operator.index(max_iter) <= MOST_ITERATIONS:
+        if not 0 <= (max_iter := operator.index(max_iter)) <= MOST_ITERATIONS:
             raise ValueError(f"max_iter must be from 0 to {MOST_ITERATIONS}, not {max_iter}")
-    return Setup(patterns, tol, max_iter, smooth, str(on_failure), cache)
+    Q, G, A = patterns.get("Q"), patterns.get("G"), patterns.get("A")
+    return QPOperation(Q, G, A, float(tol), max_iter, float(smooth), str(on_failure), cache)
 
 
-def warm_contact(warm: Any) -> Any:
-    """What a warm start takes from a previous solution."""
-    if warm is not None and not isinstance(warm, QPSolution):
-        raise TypeError(f"warm must be the result of an earlier solve, not {type(warm).__name__}")
-    return None if warm is None else warm.contact
-
-
-def check_names(given: dict[str, Any], constants: Any = ()) -> None:
+def check_names(given: Iterable[str], constants: Container[str] = ()) -> None:
     """Refuses a keyword that is unknown, or an input that is already a constant."""
     for name in given:
         if name in constants:
             raise TypeError(f"{name} was given when the problem was built, and cannot be given again")
-        if name not in INPUTS and name not in OPTIONS:
+        if name not in _NAMES:
             raise TypeError(f"unknown input or option {name!r}; the names are {', '.join(INPUTS + OPTIONS)}")
-
-
-def solve(setup: Setup, inputs: Sequence[Array | None], warm: Array | None) -> QPSolution[Array]:
-    """Solves in float64."""
-    fields, violation, contact, proof = _native.qp_solve(setup, [as_float64(a) for a in inputs], warm)
-    x, value, dual, status, residual, iterations, method = fields
-    certificate = proof and Certificate(proof[0], Dual(*proof[1]))
-    return QPSolution(
-        x, value, Dual(*dual), status, residual, iterations, method, violation, contact, certificate
-    )
-
-
-def differentiable(solution: QPSolution[T]) -> tuple[T, ...]:
-    """The outputs that have derivatives, in the order that cotangents follow."""
-    return (solution.x, solution.value, *solution.dual, solution.violation)
-
-
-def vjp(
-    setup: Setup,
-    inputs: Sequence[Array | None],
-    outputs: Sequence[Array],
-    status: Array,
-    contact: Array,
-    cotangents: Sequence[Array | None],
-    wanted: Sequence[bool],
-) -> list[Array | None]:
-    """The float64 gradient of each wanted input."""
-    inputs, point, cotangents = ([as_float64(a) for a in arrays] for arrays in (inputs, outputs, cotangents))
-    return _native.qp_vjp(setup, inputs, (point, status, contact), cotangents, wanted)

@@ -2,63 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from karush import _native
-from karush._arrays import FLOAT32, FLOAT64, as_array
-from karush._qp import operation
-from karush._qp.operation import INPUTS, MATRICES, OPTIONS, Certificate, QPSolution
-from karush._solution import Dual
-from karush._sparse import Sparse, split_sparse
+from karush._qp.framework import solve_in
+from karush._qp.operation import INPUTS, MATRICES, OPTIONS, check_names
+from karush._qp.solution import QPSolution
+from karush._sparse import Pattern, Sparse, split_sparse
+from karush._status import OnFailure
+from karush.torch import _adapter
 
-
-def _numpy(tensor: Any) -> Any:
-    return None if tensor is None else tensor.numpy(force=True)
-
-
-class _Solve(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, setup: Any, dtype: Any, warm: Any, *inputs: Any) -> Any:
-        s = operation.solve(setup, [_numpy(t) for t in inputs], _numpy(warm))
-        outputs = [torch.from_numpy(a).to(dtype) for a in operation.differentiable(s)]
-        ctx.save_for_backward(*inputs, *outputs)
-        ctx.set_materialize_grads(False)
-        ctx.setup, ctx.status, ctx.contact = setup, s.status, s.contact
-        return *outputs, s
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *cotangents: Any) -> Any:
-        saved = [_numpy(t) for t in ctx.saved_tensors]
-        weights = [_numpy(t) for t in cotangents[:-1]]
-        wanted = ctx.needs_input_grad[3:]
-        gradients = operation.vjp(ctx.setup, saved[:9], saved[9:], ctx.status, ctx.contact, weights, wanted)
-        return None, None, None, *(None if g is None else torch.from_numpy(g) for g in gradients)
-
-
-def _tensor(name: str, value: Any) -> Any:
-    return value if value is None or isinstance(value, Tensor) else torch.tensor(as_array(name, value))
-
-
-def _solve(given: list[Any], warm: Any, cache: Any, options: dict[str, Any]) -> QPSolution[Tensor]:
-    patterns = []
-    for k in MATRICES:
-        pattern, given[k] = split_sparse(given[k])
-        patterns.append(pattern)
-    wide = any(isinstance(t, Tensor) and t.dtype == torch.float64 for t in given)
-    inputs = [_tensor(name, value) for name, value in zip(INPUTS, given, strict=True)]
-    setup = operation.make_setup(patterns, FLOAT64 if wide else FLOAT32, cache, **options)
-    dtype = torch.float64 if wide else torch.float32
-    x, value, *dual, violation, s = _Solve.apply(setup, dtype, operation.warm_contact(warm), *inputs)  # type: ignore[no-untyped-call]
-    status, residual, iterations, contact = map(
-        torch.from_numpy, (s.status, s.residual, s.iterations, s.contact)
-    )
-    certificate: Certificate[Any] | None = s.certificate
-    return QPSolution(
-        x, value, Dual(*dual), status, residual, iterations, s.method, violation, contact, certificate
-    )
+torch.export.register_dataclass(QPSolution, serialized_type_name="karush.QPSolution")
 
 
 def solve_qp(
@@ -72,32 +28,73 @@ def solve_qp(
     ub: Any = None,
     *,
     soft: Any = None,
-    warm: Any = None,
-    **options: Any,
+    smooth: float = 0.0,
+    warm: QPSolution[Any] | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    on_failure: OnFailure = "raise",
 ) -> QPSolution[Tensor]:
-    """`karush.solve_qp` on tensors."""
-    return _solve([Q, q, G, h, A, b, lb, ub, soft], warm, _native.Cache("once"), options)
+    """`karush.solve_qp` on tensors, with first and second derivatives.
+
+    The shapes are `Q (..., n, n)`, `q (..., n)`, `G (..., m, n)`, `h (..., m)`, `A (..., p, n)` and
+    `b (..., p)`. `lb`, `ub` `(..., n)` and `soft (..., m)` may be scalars. `Q`, `G` and `A` may also be
+    sparse tensors with two axes.
+    """
+    given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
+    options = {"smooth": smooth, "tol": tol, "max_iter": max_iter, "on_failure": on_failure}
+    return solve_in(_adapter, _on_patterns(given), warm, options)
 
 
 class QPLayer(torch.nn.Module):
-    """A QP with some inputs fixed or learned."""
+    """A QP with some inputs fixed or learned.
+
+    It takes any inputs and options of `solve_qp` by name, and is called with the rest. A `Parameter` is
+    learned. Any other input is copied into a buffer, and constant matrices are factored once.
+    """
 
     def __init__(self, **constants: Any) -> None:
         super().__init__()
-        operation.check_names(constants)
+        check_names(constants)
         self._options = {name: constants.pop(name) for name in OPTIONS if name in constants}
-        self._patterns = {}
+        self._patterns: dict[str, Pattern | None] = {}
+        self._followers: list[str] = []  # these were not tensors, and have no say in the precision
         for name, given in constants.items():
-            self._patterns[name], values = split_sparse(given)
-            if isinstance(values, torch.nn.Parameter):
-                self.register_parameter(name, values)
-            else:
-                self.register_buffer(name, _tensor(name, values))
-        self._cache = _native.Cache("checked")
+            if given is not None:
+                self._keep(name, *split_sparse(given))
+        learned = any(getattr(self, name).requires_grad for name in MATRICES if name in self._patterns)
+        self._cache = None if learned else _native.Cache("checked")
 
-    def forward(self, *, warm: Any = None, **given: Any) -> QPSolution[Tensor]:
-        operation.check_names(given, self._patterns)
-        options = self._options | {name: given.pop(name) for name in OPTIONS if name in given}
+    def _keep(self, name: str, pattern: Pattern | None, values: Any) -> None:
+        self._patterns[name] = pattern
+        if isinstance(values, torch.nn.Parameter):
+            self.register_parameter(name, values)
+        elif isinstance(values, Tensor):
+            self.register_buffer(name, values if values.requires_grad else values.clone())
+        else:
+            self.register_buffer(name, _adapter.array(name, values))
+            self._followers.append(name)
+
+    def forward(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> QPSolution[Tensor]:
+        """Solves with the remaining inputs. An option given here overrides the one given before."""
+        check_names(given, self._patterns)
+        options = {**self._options, **{name: given.pop(name) for name in OPTIONS if name in given}}
+        cache = None if any(given.get(name) is not None for name in MATRICES) else self._cache
         for name, pattern in self._patterns.items():
             given[name] = getattr(self, name) if pattern is None else Sparse(pattern, getattr(self, name))
-        return _solve([given.get(name) for name in INPUTS], warm, self._cache, options)
+        return solve_in(_adapter, _on_patterns(given), warm, options, cache, self._followers)
+
+    def extra_repr(self) -> str:
+        shapes = {name: tuple((p or getattr(self, name)).shape) for name, p in self._patterns.items()}
+        return ", ".join(f"{name}={value!r}" for name, value in (shapes | self._options).items())
+
+
+def _on_patterns(given: dict[str, Any]) -> dict[str, Any]:
+    """Restates each sparse tensor as a `Sparse`."""
+    for name, matrix in given.items():
+        if isinstance(matrix, Tensor) and matrix.layout != torch.strided:
+            entries = matrix.to_sparse_coo().coalesce()
+            if entries.ndim != 2 or entries.dense_dim():
+                raise ValueError(f"{name} is a sparse tensor, and must have two axes; see karush.Sparse")
+            rows, columns = entries.indices().numpy(force=True).astype(np.uintp)
+            given[name] = Sparse(Pattern((matrix.shape[0], matrix.shape[1]), rows, columns), entries.values())
+    return given

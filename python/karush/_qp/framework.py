@@ -1,0 +1,46 @@
+"""The QP layer on the arrays of any framework."""
+
+from collections.abc import Container, Mapping
+from typing import Any
+
+from karush import _native
+from karush._operation import Adapter
+from karush._qp.operation import INPUTS, make_operation, solution_of
+from karush._qp.solution import QPSolution, warm_contact
+from karush._sparse import split_sparse
+
+_AS_LONG_AS = {"lb": "q", "ub": "q", "soft": "h"}
+"""The inputs that may be scalars, and whose length they take."""
+
+
+def solve_in(
+    adapter: Adapter,
+    given: Mapping[str, Any],
+    warm: Any,
+    options: Mapping[str, Any],
+    cache: _native.Cache | None = None,
+    followers: Container[str] = (),
+) -> QPSolution[Any]:
+    """Solves the problem with the `given` inputs. The `followers` have no say in the precision."""
+    if given.get("q") is None:
+        raise ValueError("q is required")
+    arrays, patterns, deciding = {}, {}, []
+    for name, value in given.items():
+        if value is not None:
+            pattern, values = split_sparse(value)
+            arrays[name] = adapter.array(name, values)
+            if pattern is not None:
+                patterns[name] = pattern
+            if name not in followers:
+                deciding.append(values)
+    # Under vmap, a batch of scalars could not be told from one vector.
+    for name, other in _AS_LONG_AS.items():
+        if name in arrays and arrays[name].ndim == 0:
+            length = arrays[other].shape[-1] if other in arrays and arrays[other].ndim else 0
+            arrays[name] = adapter.repeat(arrays[name], length)
+    inputs = [arrays.get(name) for name in INPUTS]
+    inputs.append(None if warm is None else adapter.array("warm", warm_contact(warm)))
+    precision = adapter.precision(deciding)
+    return solution_of(
+        adapter.solve(make_operation(patterns, precision, cache, **options), inputs, precision)
+    )

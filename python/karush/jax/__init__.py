@@ -1,0 +1,10 @@
+"""Karush's layers for JAX."""
+
+try:
+    import jax  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("karush.jax needs JAX: pip install 'karush[jax]'") from error
+
+from karush.jax._qp import solve_qp
+
+__all__ = ["solve_qp"]

@@ -1,0 +1,108 @@
+"""Any `Operation` as a JAX primitive: differentiable in both modes, mappable and compilable."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from karush._arrays import as_array
+from karush._operation import Operation
+from karush._steps import Group, Solve, Step, presence
+
+
+def array(name: str, value: Any) -> jax.Array:
+    """A real array of at least single precision."""
+    if not isinstance(value, jax.Array):
+        traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+        value = jnp.asarray(value if traced else as_array(name, value))
+    if value.dtype.kind == "c":
+        raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
+    narrow = value.dtype.itemsize < 4 and jnp.issubdtype(value.dtype, jnp.floating)
+    return value.astype(jnp.float32) if narrow else value  # type: ignore[no-any-return]
+
+
+def precision(values: Sequence[Any]) -> str:
+    """JAX's promotion, over the arrays. Without x64 it is always single."""
+    dtype = jnp.result_type(float, *(value for value in values if hasattr(value, "dtype")))
+    return "float64" if dtype == jnp.float64 else "float32"
+
+
+def repeat(scalar: jax.Array, length: int) -> jax.Array:
+    return jnp.broadcast_to(scalar, (length,))
+
+
+def solve(operation: Operation, inputs: Group, precision: str) -> Sequence[jax.Array]:
+    return _bind(Solve(operation, (presence(inputs),), precision), [a for a in inputs if a is not None])
+
+
+def _bind(step: Step, arrays: Group) -> Sequence[jax.Array]:
+    return _STEP.bind(*arrays, step=step)  # type: ignore[no-any-return]
+
+
+def _run(step: Step, *arrays: Any) -> list[Any]:
+    return step.run([np.asarray(array) for array in arrays])
+
+
+def _eager(*arrays: Any, step: Step) -> Any:
+    """Outside `jit` there is nothing to compile, and an error reaches the caller as it is."""
+    placed = (a.sharding for a in arrays if getattr(a, "committed", False) and len(a.devices()) == 1)
+    return jax.device_put(_run(step, *arrays), next(placed, None))
+
+
+def _abstract(*arrays: Any, step: Step) -> list[Any]:
+    return [jax.core.ShapedArray(spec.shape, np.dtype(spec.dtype)) for spec in step.specs(arrays)]
+
+
+def _in_place(*arrays: Any, step: Step) -> Any:
+    """On the CPU the callback reads XLA's own buffers."""
+
+    def fill(_: Any, buffers: Sequence[Any], *arguments: Any) -> None:
+        for buffer, result in zip(buffers, _run(step, *arguments), strict=True):
+            if result.size:
+                np.asarray(buffer)[...] = result
+
+    return buffer_callback(fill, _abstract(*arrays, step=step))(*arrays)
+
+
+def _through_host(*arrays: Any, step: Step) -> Any:
+    return jax.pure_callback(partial(_run, step), _abstract(*arrays, step=step), *arrays)
+
+
+def _vmap(arrays: Group, axes: Sequence[int | None], *, step: Step) -> tuple[Group, list[int]]:
+    moved = [a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in zip(arrays, axes, strict=True)]
+    size = next(a.shape[0] for a, axis in zip(moved, axes, strict=True) if axis is not None)
+    results = step.vmap(_bind, moved, presence(axes), size)
+    return results, [0] * len(results)
+
+
+def _jvp(arrays: Group, tangents: Group, *, step: Step) -> tuple[Group, Group]:
+    results = _bind(step, arrays)
+    changes = zip(step.forward(_bind, arrays, results, _nonzero(tangents)), results, strict=True)
+    return results, [ad.Zero(jax.typeof(r).to_tangent_aval()) if t is None else t for t, r in changes]
+
+
+def _transpose(weights: Group, *arrays: Any, step: Step) -> Group:
+    linear = [ad.is_undefined_primal(array) for array in arrays]
+    shaped = [array.aval if unknown else array for array, unknown in zip(arrays, linear, strict=True)]
+    return step.backward(_bind, shaped, (), _nonzero(weights), linear)
+
+
+def _nonzero(arrays: Group) -> Group:
+    return [None if type(array) is ad.Zero else array for array in arrays]
+
+
+_STEP = Primitive("karush")
+_STEP.multiple_results = True
+_STEP.def_impl(_eager)
+_STEP.def_abstract_eval(_abstract)
+mlir.register_lowering(_STEP, mlir.lower_fun(_in_place), platform="cpu")
+mlir.register_lowering(_STEP, mlir.lower_fun(_through_host))
+batching.primitive_batchers[_STEP] = _vmap
+ad.primitive_jvps[_STEP] = _jvp
+ad.primitive_transposes[_STEP] = _transpose

@@ -1,0 +1,44 @@
+"""Any `Operation` as a PyTorch function: differentiable in both modes, mappable and compilable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from karush._arrays import as_array
+from karush._operation import Operation
+from karush._steps import Group, Solve, presence
+from karush.torch._function import bind
+
+
+def array(name: str, value: Any) -> Tensor:
+    """A real tensor of at least single precision. Anything else keeps all of its digits."""
+    if not isinstance(value, Tensor):
+        if torch.compiler.is_compiling():
+            return torch.as_tensor(value, dtype=torch.float64)
+        return torch.from_numpy(as_array(name, value).copy())
+    dtype = value.dtype
+    if dtype.is_complex:
+        raise TypeError(f"{name} must hold real numbers, not {dtype}")
+    return value.float() if dtype.is_floating_point and dtype.itemsize < 4 else value
+
+
+def precision(values: Sequence[Any]) -> str:
+    """PyTorch's promotion over the floating tensors. Lists, NumPy arrays and scalars follow them."""
+    floating = [value for value in values if isinstance(value, Tensor) and value.is_floating_point()]
+    deciding = [tensor.dtype for tensor in floating if tensor.ndim] or [tensor.dtype for tensor in floating]
+    return "float32" if deciding and torch.float64 not in deciding else "float64"
+
+
+def repeat(scalar: Tensor, length: int) -> Tensor:
+    return scalar.expand(length)
+
+
+def solve(operation: Operation, inputs: Group, precision: str) -> Sequence[Tensor]:
+    present, tensors = presence(inputs), [tensor for tensor in inputs if tensor is not None]
+    if torch.compiler.is_dynamo_compiling():
+        from karush.torch import _compiled  # it loads the compiler, which takes a second
+
+        return _compiled.solve(operation, present, precision, tensors)
+    return bind(Solve(operation, (present,), precision), tensors)

@@ -1,0 +1,81 @@
+"""Karush inside somebody else's process: threads, forks, signals and imports."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from problems import random_qp
+
+import karush
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def answer(seed=0):
+    solution = karush.solve_qp(**random_qp(seed, n=20, m=20, batch=(200,), shared="G")[0])
+    return np.r_[solution.x.ravel(), solution.vjp(solution.x)["G"].ravel()]
+
+
+@pytest.fixture
+def threads():
+    before = karush.get_num_threads()
+    yield karush.set_num_threads
+    karush.set_num_threads(before)
+
+
+def test_the_thread_count_changes_no_bit(threads):
+    answers = [(threads(count), answer())[1] for count in (1, 2, 5)]
+    assert_array_equal(answers[1:], answers[:-1])
+
+
+def test_python_threads_share_one_problem():
+    inputs, _ = random_qp(n=20, m=20, batch=(64, 5), shared="Q G A h b lb ub")
+    costs, qp = inputs.pop("q"), karush.QP(**inputs)
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda q: qp.solve(q=q).vjp(q)["G"], costs))
+    assert_array_equal(together, [qp.solve(q=q).vjp(q)["G"] for q in costs])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_solves(threads):
+    threads(2)
+    expected = answer()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(answer).get(timeout=60), expected)
+
+
+def test_ctrl_c_stops_a_batch_that_would_take_minutes():
+    inputs, _ = random_qp(n=300, m=300, batch=(), kind="smooth")
+    inputs["q"] = np.broadcast_to(inputs["q"], (20_000, 300))
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        karush.solve_qp(**inputs, smooth=0.1)
+    assert_array_equal(answer(), answer())
+
+
+def test_omp_num_threads_bounds_the_threads():
+    assert python("import karush; print(karush.get_num_threads())", OMP_NUM_THREADS="3") == "3\n"
+
+
+def test_importing_loads_no_framework():
+    loaded = python("import sys, karush; print(*sys.modules)").split()
+    assert not {"torch", "jax", "cvxpy", "matplotlib", "scipy", "rich"} & set(loaded)
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_a_missing_framework_says_what_to_install(framework):
+    with pytest.raises(subprocess.CalledProcessError) as raised:
+        python(f"import sys; sys.modules['{framework}'] = None; import karush.{framework}")
+    assert f"pip install 'karush[{framework}]'" in raised.value.stderr
