@@ -1,6 +1,7 @@
 """Optimization inside machine learning: differentiate through a solver, or learn one."""
 
 from karush import families
+from karush._discrete import Answer, Relaxation, maxcut, maxsat
 from karush._family import Family, Values
 from karush._learn import Epoch, Solver, learn, load
 from karush._native import __version__, get_num_threads, set_num_threads
@@ -15,12 +16,14 @@ from karush._trace import TraceError
 
 __all__ = [
     "QP",
+    "Answer",
     "Dual",
     "Epoch",
     "Family",
     "NumpyQPSolution",
     "Problem",
     "QPSolution",
+    "Relaxation",
     "Report",
     "Solution",
     "SolveError",
@@ -34,6 +37,8 @@ __all__ = [
     "get_num_threads",
     "learn",
     "load",
+    "maxcut",
+    "maxsat",
     "read",
     "set_num_threads",
     "solve_qp",

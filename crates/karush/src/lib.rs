@@ -11,3 +11,4 @@ pub use ndarray;
 pub use karush_expr::{self as expr, Family};
 pub use karush_learn::{Epoch, Method, Report, Solver, Switch, Training, learn};
 pub use karush_nonlinear as nonlinear;
+pub use karush_sdp::{self as sdp, Answer, Formula, Graph, SatNet, Search, maxcut, maxsat};

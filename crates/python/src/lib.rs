@@ -2,9 +2,11 @@
 
 mod call;
 mod convert;
+mod discrete;
 mod family;
 mod learn;
 mod qp;
+mod satnet;
 
 use pyo3::prelude::*;
 
@@ -34,6 +36,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<learn::Solver>()?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    discrete::register(module)?;
     qp::register(module)?;
+    satnet::register(module)?;
     Ok(())
 }

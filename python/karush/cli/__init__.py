@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import karush
+from karush.cli.discrete import maxcut, maxsat
 from karush.cli.evaluate import evaluate
 from karush.cli.learn import learn
 from karush.cli.output import BAD_INPUT, NOT_SOLVED
@@ -17,6 +18,8 @@ app = typer.Typer(
 app.command()(solve)
 app.command()(learn)
 app.command()(evaluate)
+app.command()(maxcut)
+app.command()(maxsat)
 
 
 def _print_version(asked: bool) -> None:

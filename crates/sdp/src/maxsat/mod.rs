@@ -1,0 +1,97 @@
+//! Weighted partial MAXSAT: satisfy the hard clauses, and falsify the least weight of the others.
+
+mod formula;
+mod local;
+mod state;
+
+use karush_core::Result;
+
+pub use self::formula::Formula;
+use self::formula::Literal;
+use self::state::Clauses;
+use crate::relaxation::{Quadratic, Relaxation, relax, relax_roughly};
+use crate::schedule::run_chains;
+use crate::search::{Answer, Deadline, Search, grain, rounded_up};
+
+/// A clause has a term for each pair of its literals, so longer ones than this stay out of the relaxation.
+const LONGEST_RELAXED: usize = 5;
+
+/// An assignment that falsifies little weight, and a proven limit on how little any can.
+///
+/// If the search finds none that meets every hard clause, the answer is not [`ok`](Answer::ok).
+///
+/// ```
+/// use karush_sdp::{Formula, Search, maxsat};
+///
+/// let mut formula = Formula::default();
+/// formula.add_clause(&[-1, -2], Formula::HARD)?;
+/// formula.add_clause(&[1], 3.0)?;
+/// formula.add_clause(&[2], 5.0)?;
+/// let answer = maxsat(&formula, &Search { sweeps: Some(100), ..Search::default() })?;
+/// assert!(answer.ok() && answer.value == 3.0 && answer.assignment == [false, true]);
+/// # Ok::<(), karush_core::Error>(())
+/// ```
+pub fn maxsat(formula: &Formula, search: &Search) -> Result<Answer> {
+    let deadline = search.start()?;
+    let (relaxation, lowest) = relaxed(formula, search, deadline)?;
+    let empty = formula.clauses().filter(|(literals, _)| literals.is_empty());
+    let unavoidable = empty.fold(0.0, |sum, (_, weight)| sum + weight);
+    let bound = unavoidable.max(lowest);
+    let grain = grain(formula.clauses().map(|(_, weight)| weight).filter(|weight| weight.is_finite()));
+    let goal = rounded_up(bound, grain);
+
+    // Nothing can meet an empty hard clause, so then any assignment ends the search.
+    let clauses = Clauses::new(formula, grain, goal.is_finite().then_some(goal - unavoidable));
+    let found = run_chains(search, deadline, clauses.size(), |schedule, random| {
+        local::chain(&clauses, &relaxation, schedule, random)
+    })?;
+    let (_, assignment) =
+        found.into_iter().min_by_key(|(loss, _)| *loss).expect("the first chain always runs");
+    let (value, violated) = formula.falsified(&assignment);
+    Ok(Answer { assignment, value, bound, optimal: violated == 0 && value <= goal, violated, relaxation })
+}
+
+/// The relaxation of the formula, and a lower bound.
+///
+/// Clauses of three or more literals guide the rounding, but their terms can be negative and would
+/// usually lower the bound. So that comes from the shorter ones alone.
+fn relaxed(formula: &Formula, search: &Search, deadline: Deadline) -> Result<(Relaxation, f64)> {
+    let (mut relaxation, bound) = if formula.clauses().all(|(literals, _)| literals.len() <= 2) {
+        relax(&quadratic(formula, 2)?, search, deadline.share(0.5))?
+    } else {
+        let bound = relax(&quadratic(formula, 2)?, search, deadline.share(0.3))?.1;
+        (relax_roughly(&quadratic(formula, LONGEST_RELAXED)?, search, deadline)?, bound)
+    };
+    relaxation.anchored = true;
+    Ok((relaxation, bound))
+}
+
+/// A function that is at most the falsified weight wherever the hard clauses hold. Variable 0 is truth.
+///
+/// A clause of `k` literals `s_i x_i` contributes `((sum s_i x_i - x_0)^2 - (k - 1)^2) / 4k` times its
+/// weight. That factor is 1 if it is falsified, and otherwise at most 0; for `k <= 2` it is then exactly 0.
+fn quadratic(formula: &Formula, longest: usize) -> Result<Quadratic> {
+    // Any weight is valid for a hard clause. One that outweighs its variables' soft clauses is usually tight.
+    let mut stakes = vec![0.0; formula.variables()];
+    for (literals, weight) in formula.clauses().filter(|(_, weight)| weight.is_finite()) {
+        literals.iter().for_each(|literal| stakes[literal.variable()] += weight);
+    }
+    let mean = stakes.iter().sum::<f64>() / stakes.len() as f64;
+    let (stakes, least) = (&stakes, if mean > 0.0 { mean } else { 1.0 });
+    let stake =
+        move |literals: &[Literal]| literals.iter().fold(least, |most, l| most.max(stakes[l.variable()]));
+
+    let short = formula.clauses().filter(|(literals, weight)| {
+        literals.len() <= longest && (weight.is_finite() || !literals.is_empty())
+    });
+    let terms = short.flat_map(move |(literals, weight)| {
+        let (k, weight) = (literals.len() as f64, if weight.is_finite() { weight } else { stake(literals) });
+        let row = |literal: &Literal| literal.variable() as u32 + 1;
+        let pairs = literals.iter().enumerate().flat_map(move |(place, a)| {
+            let others = literals[..place].iter().map(move |b| (row(b), b.sign())).chain([(0, -1.0)]);
+            others.map(move |(other, sign)| (row(a), other, a.sign() * sign * weight / (2.0 * k)))
+        });
+        pairs.chain([(0, 0, if literals.is_empty() { weight } else { weight * (3.0 - k) / 4.0 })])
+    });
+    Quadratic::new(formula.variables() + 1, terms)
+}

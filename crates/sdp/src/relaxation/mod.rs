@@ -1,0 +1,237 @@
+//! The semidefinite relaxation of a sparse quadratic function of signs, with a proven lower bound.
+
+mod certificate;
+mod parts;
+mod quadratic;
+mod rounding;
+
+use std::time::Instant;
+
+use karush_core::batch::entries;
+use karush_core::dense::vectorized;
+use karush_core::{Result, interrupt};
+use ndarray::Array2;
+
+use self::certificate::{Certifier, PER_MULTIPLY_ADD};
+use self::parts::Parts;
+pub use self::quadratic::Quadratic;
+pub use self::rounding::{LANES, Relaxation, Signs};
+use crate::mixing::{self, Mix};
+use crate::random::Stream;
+use crate::search::{Deadline, Search};
+use crate::vectors::Vectors;
+
+/// The relative gap at which the bound is as good as the relaxation allows.
+const TIGHT: f64 = 3e-6;
+/// The accuracy of a relaxation whose own optimum is not to be proven.
+const LOOSE: f64 = 1e-3;
+/// Below this shift, single precision hides whether the vectors are optimal.
+const LEAST_SHIFT: f64 = 3e-7;
+/// No factorization should take longer, since Ctrl-C cannot stop one.
+const LONGEST_FACTORIZATION: f64 = 1.0;
+const MOST_SWEEPS: u32 = 30_000;
+
+/// The relaxation of `quadratic`, and a number that `quadratic` is proven never to fall below.
+pub fn relax(quadratic: &Quadratic, search: &Search, deadline: Deadline) -> Result<(Relaxation, f64)> {
+    let seconds = (0.2 * deadline.left()).min(LONGEST_FACTORIZATION);
+    let mut descent = Descent::new(quadratic, search)?;
+    let bound = if quadratic.entries() == 0 {
+        descent.measure();
+        f64::NEG_INFINITY
+    } else if let Some(certifier) = Certifier::new(quadratic, seconds) {
+        descent.certify(certifier, TIGHT, deadline.share(0.8))?
+    } else {
+        descent.approach(deadline.share(0.2))?;
+        bound_by_parts(quadratic, search, seconds, deadline.share(0.4))?
+    };
+    Ok((descent.finish(), bound.max(quadratic.termwise_bound())))
+}
+
+/// Only the relaxation, to the accuracy that rounding needs.
+pub fn relax_roughly(quadratic: &Quadratic, search: &Search, deadline: Deadline) -> Result<Relaxation> {
+    let mut descent = Descent::new(quadratic, search)?;
+    descent.approach(deadline.share(0.2))?;
+    Ok(descent.finish())
+}
+
+/// A weaker bound for a matrix that is too costly to factor, from parts that would not be even if dense.
+fn bound_by_parts(quadratic: &Quadratic, search: &Search, seconds: f64, deadline: Deadline) -> Result<f64> {
+    if Certifier::ordering_seconds(quadratic) > 4.0 * seconds {
+        return Ok(f64::NEG_INFINITY);
+    }
+    let size = (3.0 * seconds / PER_MULTIPLY_ADD / quadratic.len() as f64).sqrt();
+    let parts = Parts::new(quadratic, size as usize);
+    if parts.cycles(quadratic) as f64 <= LOOSE * quadratic.entries() as f64 {
+        return Ok(f64::NEG_INFINITY);
+    }
+    let inner = quadratic.within(&parts.labels)?;
+    let Some(certifier) = Certifier::new(&inner, seconds) else { return Ok(f64::NEG_INFINITY) };
+    Descent::new(&inner, search)?.certify(certifier, LOOSE, deadline)
+}
+
+/// The Mixing method on a sparse matrix, in single precision.
+struct Descent<'a> {
+    quadratic: &'a Quadratic,
+    vectors: Vectors<f32>,
+    sweeps: u32,
+    /// The seconds that a sweep takes.
+    pace: f64,
+    strengths: Vec<f32>,
+    /// The estimate `-g_i.v_i` of each multiplier, and the objective, when they were last measured.
+    multipliers: Vec<f64>,
+    value: f64,
+}
+
+impl<'a> Descent<'a> {
+    fn new(quadratic: &'a Quadratic, search: &Search) -> Result<Self> {
+        let n = quadratic.len();
+        let rank = search.rank.unwrap_or(((2 * n).isqrt() + 1).min(32));
+        entries("the array of vectors", &[n, rank])?;
+        let vectors = Vectors::random(n, rank, &mut Stream::Start.of(search.seed));
+        Ok(Self {
+            quadratic,
+            vectors,
+            sweeps: 0,
+            pace: f64::INFINITY,
+            strengths: vec![0.0; n],
+            multipliers: vec![0.0; n],
+            value: f64::INFINITY,
+        })
+    }
+
+    /// Descends until a stage gains little.
+    fn approach(&mut self, deadline: Deadline) -> Result<()> {
+        while self.stage(deadline, 0.0)?.is_some_and(|gain| gain > LOOSE * self.size()) {}
+        Ok(())
+    }
+
+    /// Descends until a bound within the relative `gap` is proven. Failing that, proves the best it can.
+    fn certify(&mut self, mut certifier: Certifier<'_>, gap: f64, deadline: Deadline) -> Result<f64> {
+        const SPARE_FACTORIZATIONS: f64 = 3.0;
+        const MOST_STALLS: usize = 3;
+        // A shift lowers the bound by this many times itself.
+        let leverage = 0.5 * (0..self.quadratic.len()).map(|i| self.quadratic.reach(i)).sum::<f64>();
+        let shift = |value: f64| (gap * value.abs() / leverage).clamp(LEAST_SHIFT, 1.0);
+        let mut stalls = 0;
+        while stalls < MOST_STALLS
+            && let Some(gain) = self.stage(deadline, SPARE_FACTORIZATIONS * certifier.measured)?
+        {
+            let allowance = shift(self.value) * leverage;
+            if gain <= 0.1 * allowance
+                && let Some(bound) = certifier.prove(&self.multipliers, shift(self.value))
+            {
+                return Ok(bound);
+            }
+            // Vectors that have settled without a proof are of too low a rank.
+            stalls += usize::from(gain <= 1e-3 * allowance);
+        }
+        certifier.bisect(&self.multipliers, shift(self.value), deadline)
+    }
+
+    /// Adds a third to the sweeps so far, and returns what that gains. Returns none if it had to stop
+    /// in order to leave `spare` seconds.
+    fn stage(&mut self, deadline: Deadline, spare: f64) -> Result<Option<f64>> {
+        const SHORTEST: u32 = 16;
+        /// Measuring takes about as long as this many sweeps.
+        const MEASURING: f64 = 2.0;
+        let (end, before) = (self.sweeps + SHORTEST.max(self.sweeps / 3), self.value);
+        let mut affordable = f64::INFINITY;
+        while self.sweeps < end && affordable >= 1.0 {
+            interrupt::check()?;
+            let overshoot = overshoot(self.sweeps, affordable.min(f64::from(end - self.sweeps)));
+            let began = Instant::now();
+            mixing::sweep(
+                &mut self.quadratic,
+                &mut self.vectors,
+                &mut Mix::new(overshoot, &mut self.strengths),
+            );
+            self.sweeps += 1;
+            // One slow sweep may only mean that the thread was paused.
+            self.pace = began.elapsed().as_secs_f64().min(2.0 * self.pace).max(1e-9);
+            affordable = (deadline.left() - spare) / self.pace - MEASURING;
+        }
+        self.measure();
+        Ok((affordable >= 1.0 && self.sweeps < MOST_SWEEPS).then_some(before - self.value))
+    }
+
+    /// Computes the multipliers and the objective in double precision.
+    fn measure(&mut self) {
+        let Self { quadratic, vectors, multipliers, .. } = self;
+        vectorized(
+            #[inline(always)]
+            || {
+                let scales = Vec::from_iter(
+                    (0..quadratic.len()).map(|i| dot(vectors.row(i), vectors.row(i)).sqrt().recip()),
+                );
+                for (i, multiplier) in multipliers.iter_mut().enumerate() {
+                    *multiplier = 0.0;
+                    for (j, weight) in quadratic.row(i) {
+                        *multiplier -= weight * scales[i] * scales[j] * dot(vectors.row(i), vectors.row(j));
+                    }
+                }
+            },
+        );
+        self.value = self.quadratic.constant - 0.5 * self.multipliers.iter().sum::<f64>();
+    }
+
+    /// The size of the part of the objective that depends on the vectors.
+    fn size(&self) -> f64 {
+        (self.value - self.quadratic.constant).abs()
+    }
+
+    fn finish(self) -> Relaxation {
+        let shape = (self.vectors.len(), self.vectors.rank());
+        let vectors = Array2::from_shape_fn(shape, |(i, k)| self.vectors.row(i)[k]);
+        Relaxation { vectors, anchored: false, value: self.value }
+    }
+}
+
+/// The slow modes that remain after many sweeps need an overshoot near 2. That stirs the fast ones, on
+/// which the multipliers depend, so the last sweeps of a stage calm them.
+fn overshoot(sweeps_done: u32, sweeps_left: f64) -> f64 {
+    let damping = (5.0 / (5.0 + f64::from(sweeps_done))).max(0.015);
+    2.0 - damping.max((1.0 - sweeps_left).exp2())
+}
+
+/// The product of two padded rows, in double precision.
+#[inline(always)]
+fn dot(left: &[f32], right: &[f32]) -> f64 {
+    let mut sums = [0.0; 8];
+    for (left, right) in left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0) {
+        sums = std::array::from_fn(|k| sums[k] + f64::from(left[k]) * f64::from(right[k]));
+    }
+    sums.iter().sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+
+    /// A square lattice with couplings of random sign.
+    fn lattice(side: u32) -> Quadratic {
+        let mut random = Stream::Start.of(1);
+        let edges = (0..side * side).flat_map(|i| [1, side].map(|step| (i, (i + step) % (side * side))));
+        let terms = Vec::from_iter(edges.map(|(i, j)| (i, j, if random.random() { 1.0 } else { -1.0 })));
+        Quadratic::new((side * side) as usize, terms.into_iter()).unwrap()
+    }
+
+    #[test]
+    fn parts_give_a_bound_between_the_termwise_one_and_the_relaxation() {
+        let (quadratic, search) = (lattice(40), Search { sweeps: Some(0), ..Search::default() });
+        let (relaxation, whole) = relax(&quadratic, &search, search.start().unwrap()).unwrap();
+        let by_parts = bound_by_parts(&quadratic, &search, 1e-3, search.start().unwrap()).unwrap();
+        assert!(whole <= relaxation.value && relaxation.value - whole < 1e-5 * whole.abs());
+        assert!(0.9 * quadratic.termwise_bound() < by_parts && by_parts < whole, "{by_parts} {whole}");
+    }
+
+    #[test]
+    fn multipliers_that_are_too_small_prove_nothing() {
+        let quadratic = lattice(10);
+        let mut certifier = Certifier::new(&quadratic, 1.0).unwrap();
+        assert_eq!(certifier.prove(&[1.0; 100], 0.0), None);
+        let dominant = certifier.prove(&[4.0; 100], 1e-9).unwrap();
+        assert!((-200.001..-200.0).contains(&dominant), "{dominant}");
+    }
+}

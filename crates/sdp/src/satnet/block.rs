@@ -1,0 +1,252 @@
+//! Sweeps over the free variables of one instance, at the speed of a matrix product.
+//!
+//! Variables are taken in blocks. The fields of a whole block come from one product with the vectors as
+//! they stood before it. Each is then corrected for the steps of the block's earlier variables, so the
+//! result is that of updating one variable at a time.
+
+use faer::{Mat, MatRef};
+use karush_core::{Result, interrupt};
+use ndarray::ArrayView2;
+use pulp::Simd;
+
+use super::Options;
+use super::products::product;
+use crate::Real;
+use crate::mixing::{self, Coupling, Update};
+use crate::real::{lanes, lanes_mut};
+use crate::vectors::Vectors;
+
+/// The variables in a block: two of the widest registers.
+const BLOCK: usize = 32;
+
+/// `C = S S'`, in the form that is cheaper to sweep with.
+pub enum Clauses<'a, T> {
+    /// `C` itself, with a zero diagonal.
+    Gram(Mat<T>),
+    /// `S`, if it has far fewer columns than rows, or if `C` would be too large.
+    Factor(MatRef<'a, T>),
+}
+
+impl<'a, T: Real> Clauses<'a, T> {
+    pub fn new(factor: MatRef<'a, T>) -> Result<Self> {
+        const MOST_GRAM_ROWS: usize = 8192;
+        if factor.nrows() > (5 * factor.ncols()).min(MOST_GRAM_ROWS) {
+            return Ok(Self::Factor(factor));
+        }
+        let mut gram = product(factor, factor.transpose())?;
+        gram.diagonal_mut().fill(T::of(0.0));
+        Ok(Self::Gram(gram))
+    }
+}
+
+/// The coupling among the free variables of the instance that was loaded last.
+pub struct Blocks<'a, T> {
+    clauses: &'a Clauses<'a, T>,
+    /// The rows of `S` that are free.
+    pub free: Vec<usize>,
+    /// For each block, a row of [`BLOCK`] entries for each free variable of `C`, or each clause of `S`.
+    panels: Vectors<T>,
+    offsets: Vectors<T>,
+    /// Only for [`Clauses::Factor`]: `S'V`, and the diagonal blocks of `C`.
+    sums: Vectors<T>,
+    within: Vectors<T>,
+    /// For the current block: its products by component, then its fields and its steps by variable.
+    tile: Vectors<T>,
+    fields: Vectors<T>,
+    steps: Vectors<T>,
+}
+
+impl<'a, T: Real> Blocks<'a, T> {
+    pub fn new(clauses: &'a Clauses<'a, T>, rank: usize) -> Self {
+        let [panels, offsets, sums, within] = std::array::from_fn(|_| Vectors::default());
+        let [fields, steps] = std::array::from_fn(|_| Vectors::zeros(BLOCK, rank));
+        let tile = Vectors::zeros(fields.width(), BLOCK);
+        Self { clauses, free: Vec::new(), panels, offsets, sums, within, tile, fields, steps }
+    }
+
+    /// Packs the coupling among `free`. `offsets` has a column for every row of `S`, and may lack its last rows.
+    pub fn load(&mut self, free: impl Iterator<Item = usize>, offsets: ArrayView2<'_, T>) {
+        let free = Vec::from_iter(free);
+        if free != self.free {
+            self.free = free;
+            self.pack();
+        }
+        self.offsets.reset(self.free.len(), self.fields.rank());
+        gather(&mut self.offsets, &self.free, offsets);
+    }
+
+    fn depth(&self) -> usize {
+        match self.clauses {
+            Clauses::Gram(_) => self.free.len(),
+            Clauses::Factor(factor) => factor.ncols(),
+        }
+    }
+
+    fn pack(&mut self) {
+        let (depth, blocks) = (self.depth(), self.free.len().div_ceil(BLOCK));
+        self.panels.reset(blocks * depth, BLOCK);
+        let panels = self.panels.entries_mut().as_chunks_mut::<BLOCK>().0;
+        match self.clauses {
+            Clauses::Gram(gram) => {
+                for (j, &column) in self.free.iter().enumerate() {
+                    let column = gram.col_as_slice(column);
+                    for (block, rows) in self.free.chunks(BLOCK).enumerate() {
+                        panels[block * depth + j].iter_mut().zip(rows).for_each(|(to, &i)| *to = column[i]);
+                    }
+                }
+            }
+            Clauses::Factor(factor) => {
+                self.within.reset(blocks * BLOCK, BLOCK);
+                for (place, &i) in self.free.iter().enumerate() {
+                    let panel = &mut panels[place / BLOCK * depth..][..depth];
+                    panel.iter_mut().zip(factor.row(i).iter()).for_each(|(to, &s)| to[place % BLOCK] = s);
+                    let within = self.within.row_mut(place);
+                    for row in panel {
+                        within.iter_mut().zip(&*row).for_each(|(to, &s)| *to += s * row[place % BLOCK]);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Sweeps until they converge or run out. Returns their number and the relative motion of the last.
+    pub fn descend(
+        &mut self,
+        vectors: &mut Vectors<T>,
+        update: &mut impl Update<T>,
+        options: &Options,
+    ) -> Result<(u32, f64)> {
+        const MULTIPLY_ADDS_BETWEEN_CHECKS: usize = 1 << 26;
+        if let Clauses::Factor(factor) = self.clauses {
+            self.sums.reset(factor.ncols(), vectors.rank());
+            for (place, &i) in self.free.iter().enumerate() {
+                for (j, &s) in factor.row(i).iter().enumerate() {
+                    self.sums
+                        .row_mut(j)
+                        .iter_mut()
+                        .zip(vectors.row(place))
+                        .for_each(|(sum, &v)| *sum += s * v);
+                }
+            }
+        }
+        let work = (self.depth() + BLOCK) * (vectors.len() + 1) * vectors.width();
+        let period = MULTIPLY_ADDS_BETWEEN_CHECKS.div_ceil(work) as u32;
+        let first = mixing::sweep(self, vectors, update);
+        let (mut sweeps, mut residual) = (1, if first == 0.0 { 0.0 } else { 1.0 });
+        while sweeps < options.max_iter && residual > options.eps {
+            if sweeps % period == 0 {
+                interrupt::check()?;
+            }
+            (sweeps, residual) = (sweeps + 1, mixing::sweep(self, vectors, update) / first);
+        }
+        Ok((sweeps, residual))
+    }
+}
+
+/// Row `place` of `out` becomes column `free[place]` of `columns`.
+pub fn gather<T: Real>(out: &mut Vectors<T>, free: &[usize], columns: ArrayView2<'_, T>) {
+    let width = out.width();
+    for (component, row) in columns.outer_iter().enumerate() {
+        out.entries_mut().chunks_exact_mut(width).zip(free).for_each(|(to, &i)| to[component] = row[i]);
+    }
+}
+
+impl<T: Real> Coupling<T> for Blocks<'_, T> {
+    #[inline(always)]
+    fn sweep<S: Simd>(&mut self, simd: S, vectors: &mut Vectors<T>, update: &mut impl Update<T>) -> f64 {
+        let (depth, width, mut motion) = (self.depth(), vectors.width(), 0.0);
+        let factored = matches!(self.clauses, Clauses::Factor(_));
+        for first in (0..vectors.len()).step_by(BLOCK) {
+            let count = BLOCK.min(vectors.len() - first);
+            let panel = &self.panels.entries().as_chunks::<BLOCK>().0[first / BLOCK * depth..][..depth];
+            multiply(simd, &mut self.tile, panel, if factored { &self.sums } else { vectors });
+            let (tile, offsets) =
+                (self.tile.entries().as_chunks::<BLOCK>().0, &self.offsets.entries()[first * width..]);
+            for (r, field) in self.fields.entries_mut().chunks_exact_mut(width).take(count).enumerate() {
+                field.iter_mut().zip(&tile[..vectors.rank()]).for_each(|(to, row)| *to = row[r % BLOCK]);
+            }
+            let within =
+                &if factored { self.within.entries().as_chunks().0 } else { panel }[first..][..count];
+            let (offsets, fields) = (lanes::<T, S>(offsets), lanes_mut::<T, S>(self.fields.entries_mut()));
+            let steps = lanes_mut::<T, S>(self.steps.entries_mut());
+            let (own, span) =
+                (lanes_mut::<T, S>(&mut vectors.entries_mut()[first * width..]), steps.len() / BLOCK);
+            for (r, weights) in within.iter().enumerate() {
+                let (field, vector) = (&mut fields[r * span..][..span], &mut own[r * span..][..span]);
+                let (earlier, step) = steps.split_at_mut(r * span);
+                for k in 0..span {
+                    // A variable's own term is no part of its field.
+                    let others = T::fused(simd, T::splat(simd, -weights[r]), vector[k], field[k]);
+                    let start = T::fused(simd, T::splat(simd, T::of(1.0)), offsets[r * span + k], others);
+                    field[k] = combine(simd, start, &weights[..r], earlier, k, span);
+                    step[k] = vector[k];
+                }
+                motion += update.apply(simd, first + r, field, vector).wide();
+                (0..span).for_each(|k| step[k] = T::minus(simd, vector[k], step[k]));
+            }
+            if factored {
+                let sums = lanes_mut::<T, S>(self.sums.entries_mut());
+                for (sum, weights) in sums.chunks_exact_mut(span).zip(panel) {
+                    for (k, sum) in sum.iter_mut().enumerate() {
+                        *sum = combine(simd, *sum, &weights[..count], steps, k, span);
+                    }
+                }
+            }
+        }
+        motion
+    }
+}
+
+/// `sum + weights' rows` in register `k` of rows that take `span` registers each.
+#[inline(always)]
+fn combine<T: Real, S: Simd>(
+    simd: S,
+    mut sum: T::Lanes<S>,
+    weights: &[T],
+    rows: &[T::Lanes<S>],
+    k: usize,
+    span: usize,
+) -> T::Lanes<S> {
+    for (r, &weight) in weights.iter().enumerate() {
+        sum = T::fused(simd, T::splat(simd, weight), rows[r * span + k], sum);
+    }
+    sum
+}
+
+/// `tile = vectors' panel`. Registers run across the block's variables, so that no rank wastes lanes.
+#[inline(always)]
+fn multiply<T: Real, S: Simd>(simd: S, tile: &mut Vectors<T>, panel: &[[T; BLOCK]], vectors: &Vectors<T>) {
+    if S::REGISTER_COUNT >= 32 {
+        multiply_by::<T, S, 8>(simd, tile, panel, vectors);
+    } else {
+        multiply_by::<T, S, 4>(simd, tile, panel, vectors);
+    }
+}
+
+/// Keeps two registers of variables by `COMPONENTS` components in registers.
+#[inline(always)]
+fn multiply_by<T: Real, S: Simd, const COMPONENTS: usize>(
+    simd: S,
+    tile: &mut Vectors<T>,
+    panel: &[[T; BLOCK]],
+    vectors: &Vectors<T>,
+) {
+    let span = size_of::<[T; BLOCK]>() / size_of::<T::Lanes<S>>();
+    let (groups, tile) =
+        (vectors.entries().as_chunks::<COMPONENTS>().0, lanes_mut::<T, S>(tile.entries_mut()));
+    for group in 0..vectors.rank().div_ceil(COMPONENTS) {
+        for strip in (0..span).step_by(2) {
+            let mut sums = [[T::splat(simd, T::of(0.0)); 2]; COMPONENTS];
+            for (row, vector) in panel.iter().zip(groups.chunks_exact(vectors.width() / COMPONENTS)) {
+                let row = &lanes::<T, S>(row)[strip..strip + 2];
+                for (sums, &entry) in sums.iter_mut().zip(&vector[group]) {
+                    let entry = T::splat(simd, entry);
+                    *sums = [T::fused(simd, row[0], entry, sums[0]), T::fused(simd, row[1], entry, sums[1])];
+                }
+            }
+            for (component, sums) in sums.iter().enumerate() {
+                tile[(group * COMPONENTS + component) * span + strip..][..2].copy_from_slice(sums);
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The forward pass.
+
+use faer::MatRef;
+use karush_core::{Error, Result, threads};
+use ndarray::{Array1, Array2, Array3, ArrayView3, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
+
+use super::angle::{Tilts, probability};
+use super::block::{Blocks, Clauses};
+use super::products::{add_coupled, matrix};
+use super::{Convergence, SatNet, Solution};
+use crate::Real;
+use crate::mixing::Mix;
+use crate::random::Stream;
+use crate::vectors::Vectors;
+
+/// Over-relaxing by this much about halves the sweeps.
+const OVERSHOOT: f64 = 1.5;
+
+/// What a thread keeps from one instance to the next.
+pub struct Workspace<'a, T> {
+    pub blocks: Blocks<'a, T>,
+    /// The unknowns of the free variables.
+    pub unknowns: Vectors<T>,
+    /// The solved vectors of the free variables, while they are differentiated.
+    pub solved: Vectors<T>,
+    /// A number for each free variable.
+    pub numbers: Vec<T>,
+}
+
+/// One instance's part of a pass's results: its vectors as columns, and a number for each.
+pub type Columns<'a, T> = (ArrayViewMut2<'a, T>, ArrayViewMut1<'a, T>);
+
+impl<T: Real> SatNet<'_, T> {
+    /// Solves every instance.
+    pub fn solve(&self) -> Result<Solution<T>> {
+        self.check_shapes()?;
+        self.check_values()?;
+        let factor = self.S.as_standard_layout();
+        self.solve_with(matrix(&factor), &Clauses::new(matrix(&factor))?)
+    }
+
+    pub(super) fn solve_with(&self, factor: MatRef<'_, T>, clauses: &Clauses<'_, T>) -> Result<Solution<T>> {
+        let [batch, rank, rows] = self.shape();
+        let mut vectors = self.given_vectors();
+        let offsets = self.offsets(factor, vectors.view())?;
+        let start = Vectors::<T>::random(rows, rank, &mut Stream::Start.of(self.options.seed));
+        let (mut z, mut multipliers) =
+            (self.z.as_standard_layout().into_owned(), Array2::zeros((batch, rows)));
+        let outputs = vectors.outer_iter_mut().zip(multipliers.outer_iter_mut()).zip(z.outer_iter_mut());
+        let convergence = self.for_each(clauses, offsets.view(), outputs, |space, _, (columns, mut z)| {
+            let ((mut vectors, mut multipliers), free): (Columns<'_, T>, _) = (columns, &space.blocks.free);
+            free.iter()
+                .enumerate()
+                .for_each(|(place, &i)| space.unknowns.row_mut(place).copy_from_slice(start.row(i)));
+            let mut update = Mix::new(OVERSHOOT, &mut space.numbers);
+            let ending = space.blocks.descend(&mut space.unknowns, &mut update, &self.options)?;
+            for (place, &i) in space.blocks.free.iter().enumerate() {
+                vectors.column_mut(i).iter_mut().zip(space.unknowns.row(place)).for_each(|(to, &v)| *to = v);
+                multipliers[i] = space.numbers[place].sqrt();
+                if let Some(z) = z.get_mut(i - 1) {
+                    *z = probability(vectors.column(i));
+                }
+            }
+            Ok(ending)
+        })?;
+        if !multipliers.iter().all(|multiplier| multiplier.is_finite()) {
+            return Err(Error::Input(
+                "S or the evidence is too large for its precision; scale it down".into(),
+            ));
+        }
+        Ok(Solution { z, vectors, multipliers, convergence })
+    }
+
+    /// The direction of truth and the vectors of the inputs, with zeros for the others.
+    fn given_vectors(&self) -> Array3<T> {
+        let (mut vectors, tilts) = (Array3::zeros(self.shape()), Tilts::new(self.z.ncols(), &self.options));
+        vectors.slice_mut(s![.., 0, 0]).fill(T::of(1.0));
+        for ((instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| **given) {
+            let mut columns = vectors.index_axis_mut(Axis(0), instance);
+            tilts.vector(i, self.z[(instance, i)], columns.column_mut(i + 1));
+        }
+        vectors
+    }
+
+    /// The field of the given vectors and of the evidence. Sure inputs give it only a first component.
+    fn offsets(&self, factor: MatRef<'_, T>, given: ArrayView3<'_, T>) -> Result<Array3<T>> {
+        let sure = Zip::from(self.z).and(self.is_input).all(|z, given| !given || z.wide() % 1.0 == 0.0);
+        let given = if sure { given.slice_move(s![.., ..1, ..]) } else { given };
+        let mut offsets = Array3::zeros(given.dim());
+        add_coupled(&mut offsets, factor, factor, &given.as_standard_layout())?;
+        if let Some(evidence) = self.evidence {
+            offsets.slice_mut(s![.., 0, 1..=self.z.ncols()]).scaled_add(T::of(-1.0), &evidence);
+        }
+        Ok(offsets)
+    }
+
+    /// Runs `pass` on every instance and its `outputs`, with its coupling loaded and its unknowns at zero.
+    pub(super) fn for_each<Output: Send>(
+        &self,
+        clauses: &Clauses<'_, T>,
+        offsets: ArrayView3<'_, T>,
+        outputs: impl Iterator<Item = Output>,
+        pass: impl Fn(&mut Workspace<'_, T>, usize, Output) -> Result<(u32, f64)> + Sync,
+    ) -> Result<Convergence> {
+        const SWEEP_NANOSECONDS_PER_VARIABLE: usize = 30;
+        let [batch, rank, rows] = self.shape();
+        let mut convergence =
+            Convergence { iterations: Array1::zeros(batch), residual: Array1::zeros(batch) };
+        let endings = convergence.iterations.iter_mut().zip(&mut convergence.residual);
+        let mut instances = outputs.zip(endings).enumerate();
+        let len = threads::piece_len(SWEEP_NANOSECONDS_PER_VARIABLE * rows * self.options.max_iter as usize);
+        let pieces =
+            Vec::from_iter((0..batch.div_ceil(len)).map(|_| Vec::from_iter(instances.by_ref().take(len))));
+        let workspace = || {
+            let (unknowns, solved, numbers) = Default::default();
+            Workspace { blocks: Blocks::new(clauses, rank), unknowns, solved, numbers }
+        };
+        threads::for_each(pieces.into_iter(), workspace, |space, piece| {
+            for (instance, (output, (iterations, residual))) in piece {
+                let free = (0..rows).filter(|&row| self.is_free(instance, row));
+                space.blocks.load(free, offsets.index_axis(Axis(0), instance));
+                space.unknowns.reset(space.blocks.free.len(), rank);
+                space.numbers.resize(space.blocks.free.len(), T::of(0.0));
+                (*iterations, *residual) = pass(space, instance, output)?;
+            }
+            Ok(())
+        })?;
+        Ok(convergence)
+    }
+}

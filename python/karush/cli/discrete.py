@@ -1,0 +1,81 @@
+"""`karush maxcut` and `karush maxsat`."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import karush
+from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
+
+TimeLimitOption = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="The time to spend. 2 if --sweeps is not given either."),
+]
+SweepsOption = Annotated[
+    int | None, typer.Option(help="A fixed amount of search, which repeats exactly. 0 is plain rounding.")
+]
+SeedOption = Annotated[int, typer.Option(help="Seeds all that is random.")]
+SHOWN = 400
+"""The longest assignment that a table shows."""
+
+
+def maxcut(
+    file: Annotated[Path, typer.Argument(help="A Gset edge list, which may be gzipped.")],
+    time_limit: TimeLimitOption = None,
+    sweeps: SweepsOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Find a heavy cut of a graph, and prove a limit on the weight of any."""
+    options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
+    _run(karush.maxcut, file, options, ("cut", "upper bound"), as_json)
+
+
+def maxsat(
+    file: Annotated[Path, typer.Argument(help="A DIMACS CNF or WCNF file, which may be gzipped.")],
+    time_limit: TimeLimitOption = None,
+    sweeps: SweepsOption = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Falsify little weight of a formula, and prove a limit on how little is possible."""
+    options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
+    _run(karush.maxsat, file, options, ("falsified weight", "lower bound"), as_json)
+
+
+def _run(
+    solver: Callable[..., karush.Answer],
+    file: Path,
+    options: dict[str, Any],
+    names: tuple[str, str],
+    as_json: bool,
+) -> None:
+    began = time.perf_counter()
+    answer = solver(file, **options)
+    seconds = time.perf_counter() - began
+    status = "optimal" if answer.optimal else "feasible" if answer.ok else "violated"
+    if as_json:
+        numbers = {
+            "value": answer.value,
+            "bound": answer.bound,
+            "violated": answer.violated,
+            "seconds": seconds,
+        }
+        print_json({"status": status, **numbers, "assignment": answer.assignment})
+    else:
+        outcome = (
+            {names[0]: f"{answer.value:.15g}"}
+            if answer.ok
+            else {"falsified hard clauses": str(answer.violated)}
+        )
+        size = len(answer.assignment)
+        assignment = (
+            "".join(map(str, answer.assignment)) if size <= SHOWN else f"{size} values; --json prints them"
+        )
+        rest = {names[1]: f"{answer.bound:.15g}", "assignment": assignment, "time": f"{seconds:.3g} s"}
+        print_table(file.name, {"status": status} | outcome | rest)
+    if not answer.ok:
+        raise typer.Exit(NOT_SOLVED)
