@@ -9,6 +9,7 @@ from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
 from karush._qp.solution import QPSolution
 from karush._read import Problem, read
 from karush._report import Report
+from karush._satnet.numpy import SATNet
 from karush._solution import Dual, Solution
 from karush._sparse import Sparse
 from karush._status import SolveError, Status
@@ -25,6 +26,7 @@ __all__ = [
     "QPSolution",
     "Relaxation",
     "Report",
+    "SATNet",
     "Solution",
     "SolveError",
     "Solver",

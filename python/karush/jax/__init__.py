@@ -6,5 +6,6 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("karush.jax needs JAX: pip install 'karush[jax]'") from error
 
 from karush.jax._qp import solve_qp
+from karush.jax._satnet import SATNet
 
-__all__ = ["solve_qp"]
+__all__ = ["SATNet", "solve_qp"]

@@ -44,7 +44,7 @@ fn half_turn<T: Real>(z: T) -> (T, T) {
 
 /// The length of the part of `vector` that lies across `v_0`.
 fn across<T: Real>(vector: ArrayView1<'_, T>) -> f64 {
-    vector.iter().skip(1).map(|entry| entry.wide().powi(2)).sum::<f64>().sqrt()
+    vector.iter().skip(1).fold(0.0, |sum, entry| sum + entry.wide().powi(2)).sqrt()
 }
 
 /// The probability that a vector stands for. Unlike an arc cosine, this keeps its digits near 0 and 1.
