@@ -176,14 +176,7 @@ fn choose(sizes: Sizes, cost: &Matrix, rows: &Matrix) -> Limited<Choice> {
     if dense.as_ref().is_ok_and(|dense| dense.operations < operations) {
         return dense;
     }
-    // Supernodes store some zeros, and single columns store indices.
-    check_memory(2.0 * entries)?;
-    let symbolic = if work > SUPERNODAL_REUSE * entries {
-        ordering.by_supernodes()
-    } else {
-        ordering.by_columns(Structure::Plain)
-    };
-    Ok(Choice { symbolic: Some(Arc::new(symbolic?)), operations })
+    Ok(Choice { symbolic: Some(Arc::new(ordering.fastest()?)), operations })
 }
 
 /// Refuses a factorization of this many doubles if it is past the limit.
@@ -201,12 +194,12 @@ fn too_large(error: faer::sparse::FaerError) -> String {
 }
 
 /// An order of elimination with little fill, by approximate minimum degree.
-struct Ordering {
+pub struct Ordering {
     sizes: Sizes,
     order: Vec<u32>,
     /// The entries that [`for_each_coupling`] visits, renumbered, with the smaller index first.
     pairs: Vec<(u32, u32)>,
-    work: amd::FlopCount,
+    pub work: amd::FlopCount,
 }
 
 impl Ordering {
@@ -216,6 +209,15 @@ impl Ordering {
         check_memory(4.0 * (count + len) as f64)?;
         let mut pairs = Vec::with_capacity(count);
         for_each_coupling(sizes, cost, rows, |i, j, _| pairs.push((j as u32, i as u32)));
+        let (mut ordering, padding) =
+            (Self::of_pairs(sizes, pairs)?, (sizes.first_row() - sizes.variables) as u32);
+        ordering.order.iter_mut().filter(|j| **j as usize >= sizes.variables).for_each(|row| *row += padding);
+        Ok(ordering)
+    }
+
+    /// For entries at these positions above the diagonal. Rows follow the variables with no padding.
+    pub fn of_pairs(sizes: Sizes, mut pairs: Vec<(u32, u32)>) -> Limited<Self> {
+        let (len, count) = (sizes.variables + sizes.rows(), pairs.len());
         let (upper, _) = Compressed::new(len, pairs.iter().copied());
         let (mut order, mut rank) = (vec![0; len], vec![0; len]);
         let mut memory = MemBuffer::new(amd::order_scratch::<u32>(len, count));
@@ -230,9 +232,19 @@ impl Ordering {
             let (i, j) = (rank[pair.0 as usize], rank[pair.1 as usize]);
             *pair = (i.min(j), i.max(j));
         }
-        let padding = (sizes.first_row() - sizes.variables) as u32;
-        order.iter_mut().filter(|j| **j as usize >= sizes.variables).for_each(|row| *row += padding);
         Ok(Self { sizes, order, pairs, work: work.map_err(too_large)? })
+    }
+
+    /// The supernodal or the plain factorization, by their operation counts.
+    pub fn fastest(self) -> Limited<Symbolic> {
+        let amd::FlopCount { n_div: entries, n_mult_subs_ldl: work, .. } = self.work;
+        // Supernodes store some zeros, and single columns store indices.
+        check_memory(2.0 * entries)?;
+        if work > SUPERNODAL_REUSE * entries {
+            self.by_supernodes()
+        } else {
+            self.by_columns(Structure::Plain)
+        }
     }
 
     fn by_columns(self, kind: fn(Columns) -> Structure) -> Limited<Symbolic> {

@@ -36,7 +36,7 @@ pub struct Dense {
     /// 1 for a variable that is present and 0 for one that is dropped.
     present: Vector,
     entries: Vec<f64>,
-    pivots: Pivots,
+    pub pivots: Pivots,
     masses: Vec<f64>,
     scratch: Vec<f64>,
     forces: Vector,

@@ -40,6 +40,14 @@ pub struct Linearized {
 }
 
 impl Linearized {
+    /// A workspace for a `Q` that need be semidefinite only along the held constraints.
+    pub fn indefinite() -> Self {
+        let mut linearized = Self::default();
+        linearized.system.dense.pivots.any_sign = true;
+        linearized.system.sparse.allow_any_sign();
+        linearized
+    }
+
     /// Writes `u` and `w`, and returns whether they are accurate. `compliance`, `rhs_y` and `w` run over all
     /// constraints. A singular system with no solution is solved for the part of its right side that has one.
     #[expect(clippy::too_many_arguments, reason = "they are the terms of the equation")]

@@ -13,6 +13,7 @@
 mod analysis;
 mod convexity;
 mod dense;
+mod indefinite;
 mod linearized;
 mod panel;
 mod refine;
@@ -29,9 +30,11 @@ use karush_core::dense::{Vector, combine, dots, vectorized};
 
 pub use analysis::{Analysis, MAX_FACTOR_BYTES};
 pub(crate) use convexity::Convexity;
+pub use indefinite::{Elimination, Indefinite};
 pub use linearized::Linearized;
 pub(crate) use refine::{FLOOR, Refiner};
-pub(crate) use slices::{accumulate, fold_pairs, inner, larger, largest, refill};
+pub(crate) use slices::refill;
+pub use slices::{accumulate, fold_pairs, inner, larger, largest};
 
 use crate::canonical::{Instance, Matrix, Sizes};
 

@@ -32,6 +32,8 @@ pub struct Pivots<T = f64> {
     pub values: Vec<T>,
     /// Whether any had to be replaced.
     pub repaired: bool,
+    /// Whether a pivot of the other sign is accepted too.
+    pub any_sign: bool,
 }
 
 impl<T: Real> Pivots<T> {
@@ -45,7 +47,10 @@ impl<T: Real> Pivots<T> {
     /// Accepts or replaces pivot `k`, a sum of terms whose absolute values add up to `mass`.
     #[inline(always)]
     pub fn settle(&mut self, k: usize, pivot: T, mass: f64) -> T {
-        let (sign, rounding) = (self.values[k].rounded(), T::EPSILON * mass);
+        let (mut sign, rounding) = (self.values[k].rounded(), T::EPSILON * mass);
+        if self.any_sign && sign * pivot.rounded() < -MARGIN * rounding {
+            sign = -sign;
+        }
         self.values[k] = if sign * pivot.rounded() > MARGIN * rounding {
             pivot.minus_product((-sign * MARGIN).into(), rounding.into())
         } else {

@@ -40,7 +40,7 @@ impl Columns {
 #[derive(Debug, Default)]
 pub struct Simplicial<T> {
     entries: Vec<T>,
-    pivots: Pivots<T>,
+    pub pivots: Pivots<T>,
     vector: Vec<T>,
 }
 

@@ -48,13 +48,26 @@ pub struct Sparse {
 
 impl Sparse {
     pub fn load(&mut self, symbolic: &Symbolic, cost: &Matrix, rows: &Matrix) {
-        let Ordered { couplings, diagonal, present, signs } = &mut self.matrix;
-        couplings.resize(symbolic.places.len(), 0.0);
-        let mut next = 0;
+        self.prepare(symbolic);
+        let (couplings, mut next) = (&mut self.matrix.couplings, 0);
         for_each_coupling(symbolic.sizes, cost, rows, |_, _, entry| {
             couplings[symbolic.places[next] as usize] = entry;
             next += 1;
         });
+        (0..symbolic.sizes.variables).for_each(|j| self.curvature[j] = cost.diagonal(j));
+    }
+
+    /// Takes the diagonal of `Q`, and the entries below that of the whole matrix. It must be prepared.
+    pub fn set_values(&mut self, symbolic: &Symbolic, curvature: &[f64], couplings: &[f64]) {
+        self.curvature[..curvature.len()].copy_from_slice(curvature);
+        let ordered = &mut self.matrix.couplings[..];
+        symbolic.places.iter().zip(couplings).for_each(|(&place, &entry)| ordered[place as usize] = entry);
+    }
+
+    /// Makes room for a matrix of this structure.
+    pub fn prepare(&mut self, symbolic: &Symbolic) {
+        let Ordered { couplings, diagonal, present, signs } = &mut self.matrix;
+        couplings.resize(symbolic.places.len(), 0.0);
         signs.clear();
         signs.extend(
             symbolic.order.iter().map(|&j| if (j as usize) < symbolic.sizes.variables { 1.0 } else { -1.0 }),
@@ -62,7 +75,20 @@ impl Sparse {
         diagonal.resize(signs.len(), 0.0);
         present.resize(signs.len(), 0.0);
         refill(&mut self.curvature, symbolic.sizes.constraints(), 0.0);
-        (0..symbolic.sizes.variables).for_each(|j| self.curvature[j] = cost.diagonal(j));
+    }
+
+    pub fn allow_any_sign(&mut self) {
+        self.plain.pivots.any_sign = true;
+        self.precise.pivots.any_sign = true;
+        self.supernodes.pivots.any_sign = true;
+    }
+
+    /// Those of the last factorization in plain precision.
+    pub fn pivots(&self, symbolic: &Symbolic) -> &[f64] {
+        match symbolic.factor {
+            Structure::Supernodal(_) => &self.supernodes.pivots.values,
+            _ => &self.plain.pivots.values,
+        }
     }
 
     pub fn factor(&mut self, symbolic: &Symbolic, diagonal: &[f64]) -> Result<bool> {

@@ -50,7 +50,7 @@ impl<'a> Node<'a> {
 #[derive(Debug, Default)]
 pub struct Supernodes {
     entries: Vec<f64>,
-    pivots: Pivots,
+    pub pivots: Pivots,
     front: Front,
     ordered: Vec<f64>,
     local: Vec<f64>,
