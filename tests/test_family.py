@@ -34,7 +34,7 @@ def test_built_in_families_are_the_papers_and_their_optima_hold_up(name, bend, b
     np.testing.assert_allclose(solution.value, 0.5 * (Y * Y) @ Q + bend(Y) @ p, rtol=1e-12)
     np.testing.assert_allclose(Q * Y + p * slopes[0] + multipliers @ A * slopes[1], 0, atol=1e-7)
     assert slack.min() > -1e-7 and multipliers.min() >= 0 and abs(slack * multipliers).max() < 1e-7
-    assert family.is_quadratic == (name == "switch-qp") == (solution.method != "sqp")
+    assert family.is_quadratic == (name == "switch-qp") == (solution.method == "active_set")
 
 
 @pytest.mark.parametrize("shared", [True, False])
@@ -87,7 +87,7 @@ KNOWN = {
         [1, 0],
     ),
     "a zero Jacobian at the start": (Family(2, {}, np.sum, equalities=lambda y: y @ y - 2), [-1, -1]),
-    "a maximum at the start": (Family(1, {}, lambda y: (y @ y - 1) ** 2, ub=2), [1]),
+    "a maximum at the start": (Family(1, {}, lambda y: (y @ y - 1) ** 2 + np.maximum(-y, 0) ** 4), [1]),
     "an inflection at the start": (Family(1, {}, lambda y: y**3, lb=-1), [-1]),
     "an infinite slope at the start": (
         Family(2, {}, lambda y: -np.sqrt(y).sum(), lambda y: y.sum() - 1, lb=0),
@@ -139,7 +139,7 @@ def test_random_convex_problems_match_scipy(seed):
         (Family(2, {}, lambda y: y @ y, lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
         (Family(2, {}, lambda y: np.sin(y).sum(), lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
         (Family(2, {}, np.sum), Status.UNBOUNDED),
-        (Family(2, {}, np.sum, lambda y: y @ y + 1), Status.NOT_CONVERGED),
+        (Family(2, {}, np.sum, lambda y: y @ y + 1), Status.INFEASIBLE),
         (Family(2, {}, lambda y: np.cosh(y[0] - y[1]) + y[0]), Status.NOT_CONVERGED),
         (Family(1, {}, np.exp), Status.NOT_CONVERGED),
         (Family(1, {}, lambda y: np.log(y - 5)), Status.INVALID),
@@ -161,7 +161,7 @@ def test_failure_is_loud_and_local(bend):
 
 
 def test_a_start_picks_the_basin_and_a_useless_one_falls_back():
-    family = Family(1, {}, lambda y: np.cos(y) + 0 * np.log(20 - y), lb=2, ub=30, start=2)
+    family = Family(1, {}, lambda y: np.cos(y) + 1e-12 * np.log(20 - y), lb=2, ub=30, start=2)
     solution = family.solve({}, start=[[9.0], [25.0], [np.nan]])
     np.testing.assert_allclose(solution.x[:, 0], [3 * np.pi, np.pi, np.pi])
 
@@ -201,7 +201,10 @@ SMALL = Family(2, {"x": 3}, lambda y, x: y @ y)
         (lambda: Family(2, {}, np.sum, ub=np.nan), ValueError, "NaN"),
         (lambda: Family(2, {}, np.sum, start=lambda: np.ones(3)), ValueError, "start"),
         (lambda: Family(2, {}, lambda y: np.ones(3) @ y), ValueError, r"\(3,\) and \(2,\)"),
-        (lambda: Family(5000, {}, np.sum).solve({}), ValueError, "limit"),
+        (lambda: Family(2, {}), ValueError, "needs an objective"),
+        (lambda: SMALL.solve({"x": np.ones(3)}, warm=np.ones(2)), TypeError, "warm must be"),
+        (lambda: SMALL.solve({"x": np.ones(3)}, warm=([0, 0], ([], [1], 0, 0))), ValueError, "dual.ineq"),
+        (lambda: SMALL.solve({"x": np.ones(3)}, start=[0, 0], warm=([0, 0],) * 2), ValueError, "not both"),
         (lambda: SMALL.solve({}), ValueError, '"x" is missing'),
         (lambda: SMALL.solve({"x": np.ones(3), "z": 1}), ValueError, 'unknown parameter "z"'),
         (lambda: SMALL.solve({"x": np.ones((3, 4))}), ValueError, r"x must have shape \(3,\)"),

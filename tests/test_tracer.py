@@ -11,6 +11,8 @@ import karush
 
 rng = np.random.default_rng(0)
 A, B, T = rng.normal(size=(4, 6)), rng.normal(size=(3, 2)), rng.normal(size=(2, 4, 2))
+S = scipy.sparse.csr_array(A * (A > 0.3))
+OLD = scipy.sparse.csr_matrix(S)
 
 
 def with_views(y, M):
@@ -83,6 +85,18 @@ EXPRESSIONS = [
     "np.array([y[:3], M[0]]) * y[3:]",
     "sum(a * b for a, b in zip(y, y[1:])) + np.add.reduce(y) + len(y) * y.size",
     "np.atleast_2d(y).T * np.atleast_1d(y[0]) + np.zeros_like(y, shape=2)",
+    "S @ np.sin(y) + S.tocoo() @ y + S.tocsc().dot(y) + OLD * y + OLD @ y + y @ S.T + y * OLD.T",
+    "S @ np.outer(y, y[:2]) + (np.outer(y[:2], y) @ S.T).T + S.tocsc()[:, :2] + y[0]",
+    "(S * 0) @ y + scipy.sparse.coo_array(np.arange(6.0)) @ y",
+    "np.bincount([0, 2, 2, 0, 3, 2], y, minlength=5)",
+    "np.polyval([2, 0, -1], y) + np.polyval(y, 0.5) + np.cumprod(y) + y.cumprod()",
+    "np.cross(y.reshape(2, 3), M[0]) + np.subtract.outer(y[:2], y[3:])",
+    "np.kron(y[:2], M) + np.kron([[1], [2]], y)",
+    *(f"np.convolve({arguments}, '{mode}')" for mode in ["full", "same", "valid"]
+      for arguments in ["y, y[:2]", "M[0], y"]),
+    "np.trapezoid(y) + np.trapezoid(y.reshape(2, 3), M[0]) + np.trapezoid(y.reshape(3, 2), dx=y[0], axis=0)",
+    "np.average(y) + np.average(M, weights=y.reshape(2, 3)) + np.average(M, 0, y[:2])",
+    "np.arcsinh(-y) + np.arccosh(1 + y) + special.log_expit(y)",
     "with_views(y, M)",
     "with_a_loop(y, M)",
     "np.float64(3.0) * M.sum()",
@@ -138,11 +152,11 @@ def updates_numbers(y):
         (lambda y: (y % 2).sum(), "numpy.remainder"),
         (lambda y: np.linalg.det(np.diag(y)), "numpy.linalg.det"),
         (lambda y: np.linalg.norm(np.diag(y), 2), "numpy.linalg.norm"),
-        (lambda y: np.multiply.outer(y, y).sum(), "numpy.multiply.outer"),
+        (lambda y: np.add.accumulate(y).sum(), "numpy.add.accumulate"),
         (lambda y: np.sum(y, where=[True, False, True]), "numpy.sum.*where"),
         (lambda y: y[y[0]], "indexing"),
         (lambda y: (1j * y).sum(), "complex"),
-        (lambda y: (scipy.sparse.eye_array(3) @ y).sum(), "scipy.sparse"),
+        (lambda y: scipy.sparse.diags_array(y).sum(), "scipy.sparse"),
         (scipy.special.logsumexp, "logsumexp"),
         (lambda y: y.astype(int).sum(), "astype"),
         (lambda y: None, "returned None"),
@@ -163,6 +177,14 @@ def test_a_value_from_another_trace_is_refused():
 def test_a_loop_over_many_entries_fits_the_limits():
     family = karush.Family(9000, {}, lambda y: sum(entry * entry for entry in y))
     np.testing.assert_allclose(family.evaluate(np.arange(9000), {}).gradient, 2 * np.arange(9000))
+
+
+def test_a_sparse_constant_stays_sparse():
+    n = 200_000
+    laplacian = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n))
+    y = np.linspace(0, 1, n) ** 2
+    values = karush.Family(n, {}, lambda y: y @ laplacian @ y / 2).evaluate(y, {})
+    np.testing.assert_allclose(values.gradient, laplacian @ y, atol=1e-14)
 
 
 def test_a_huge_array_is_refused_before_it_is_made():

@@ -3,6 +3,7 @@
 from karush import families
 from karush._discrete import Answer, Relaxation, maxcut, maxsat
 from karush._family import Family, Values
+from karush._family.solution import FamilySolution
 from karush._learn import Epoch, Solver, learn, load
 from karush._native import __version__, get_num_threads, set_num_threads
 from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
@@ -21,6 +22,7 @@ __all__ = [
     "Dual",
     "Epoch",
     "Family",
+    "FamilySolution",
     "NumpyQPSolution",
     "Problem",
     "QPSolution",

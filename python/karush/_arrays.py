@@ -27,6 +27,17 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
+def as_weight(name: str, weight: Any, output: Array) -> Array | None:
+    """The caller's weight on the output of this name, in that output's shape."""
+    if weight is None:
+        return None
+    array = as_array(f"the weight on {name}", weight)
+    try:
+        return np.broadcast_to(array, output.shape)
+    except ValueError:
+        raise ValueError(f"the weight on {name} has shape {array.shape}, not {output.shape}") from None
+
+
 def as_float64(array: Array) -> Array:
     """An aligned float64 array, copied only if need be."""
     return array if array.dtype is FLOAT64 and array.flags.aligned else copy_as(array, FLOAT64)

@@ -42,11 +42,16 @@ class Family:
     def solve(
         self,
         data: _Data,
-        start: NDArray[Any] | None,
+        warm: tuple[NDArray[Any], _Arrays | None] | None,
         tol: float | None,
         max_iter: int | None,
         on_failure: str,
     ) -> tuple[Any, ...]: ...
+    def prepare(self) -> None: ...
+    def vjp(
+        self, data: _Data, at: tuple[Any, ...], cotangents: _Arrays, wanted: Sequence[bool]
+    ) -> list[NDArray[Any] | None]: ...
+    def jvp(self, data: _Data, at: tuple[Any, ...], tangents: _Arrays) -> list[NDArray[Any]]: ...
     def evaluate(self, y: NDArray[Any], data: _Data) -> list[NDArray[Any]]: ...
 
 class Solver:

@@ -9,7 +9,7 @@ from karush._arrays import FLOAT64, Array
 
 T = TypeVar("T")
 
-METHODS = ("none", "active_set", "interior_point", "active_set+interior_point")
+METHODS = ("none", "active_set", "interior_point", "active_set+interior_point", "newton")
 """The names that `Solution.method_code` stands for. Of two codes in one batch, the later describes it."""
 
 

@@ -28,7 +28,7 @@ impl Graph {
         let varies = |node: Node| degrees[node.index()] > 0;
         let mut terms = vec![Terms::default(); self.ops.len()];
         terms[output.index()].whole.push(seed);
-        for node in self.ancestors(output).into_iter().rev().filter(|&node| varies(node)) {
+        for node in self.ancestors(&[output]).into_iter().rev().filter(|&node| varies(node)) {
             let Some(adjoint) = self.total(std::mem::take(&mut terms[node.index()]), self.len(node))? else {
                 continue;
             };
@@ -101,7 +101,7 @@ impl Graph {
     }
 
     /// The derivative of `value = function(a)`.
-    fn slope(&mut self, function: Unary, a: Node, value: Node) -> Result<Node> {
+    pub(crate) fn slope(&mut self, function: Unary, a: Node, value: Node) -> Result<Node> {
         match function {
             Unary::Negative => self.constant(&[-1.0]),
             Unary::Sign => self.constant(&[0.0]),
@@ -123,6 +123,11 @@ impl Graph {
             Unary::Sinh => self.unary(Unary::Cosh, a),
             Unary::Cosh => self.unary(Unary::Sinh, a),
             Unary::Tanh => self.one_with_square(Subtract, value),
+            Unary::Arcsinh | Unary::Arccosh => {
+                let slope =
+                    self.unary(if function == Unary::Arcsinh { Unary::Cosh } else { Unary::Sinh }, value)?;
+                self.with_number(1.0, Divide, slope)
+            }
             Unary::Expit => {
                 let rest = self.with_number(1.0, Subtract, value)?;
                 self.binary(Multiply, value, rest)
@@ -132,7 +137,7 @@ impl Graph {
     }
 
     /// `adjoint` times the derivative of `value = function(a, b)` in `a` (side 0) or `b` (side 1).
-    fn binary_adjoint(
+    pub(crate) fn binary_adjoint(
         &mut self,
         function: Binary,
         operands: [Node; 2],

@@ -1,26 +1,32 @@
 //! Functions applied entry by entry.
 
+use karush_core::dense::vectorized;
 use serde::{Deserialize, Serialize};
 
-/// Declares an enum of functions and its `apply`, which runs a loop compiled for each function alone.
+use crate::sine;
+
+/// Declares an enum of functions and its `apply_each`, which runs a loop compiled for each function alone.
 macro_rules! functions {
     (
         $(#[$doc:meta])*
         $name:ident, $run:ident($($arg:ident: $kind:ty),*) { $($variant:ident => $function:expr,)* }
     ) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum $name {
             $(#[doc = concat!("`", stringify!($function), "`")] $variant,)*
         }
 
         impl $name {
-            pub(crate) fn apply(self, $($arg: $kind),*) {
+            fn apply_each(self, $($arg: $kind),*) {
                 let operands = ($($arg),*);
-                match self {
-                    $(Self::$variant => $run(operands, $function),)*
-                }
+                vectorized(
+                    #[inline(always)]
+                    || match self {
+                        $(Self::$variant => $run(operands, $function),)*
+                    },
+                )
             }
         }
     };
@@ -46,6 +52,8 @@ functions! {
         Sinh => f64::sinh,
         Cosh => f64::cosh,
         Tanh => f64::tanh,
+        Arcsinh => f64::asinh,
+        Arccosh => f64::acosh,
         Expit => |a| 1.0 / (1.0 + (-a).exp()),
         Softplus => |a| a.max(0.0) + (-a.abs()).exp().ln_1p(),
     }
@@ -64,10 +72,27 @@ functions! {
     }
 }
 
+impl Unary {
+    pub(crate) fn apply(self, out: &mut [f64], a: &[f64]) {
+        match self {
+            Self::Sin | Self::Cos => sine::apply(out, a, self == Self::Cos),
+            _ => self.apply_each(out, a),
+        }
+    }
+}
+
+impl Binary {
+    pub(crate) fn apply(self, out: &mut [f64], a: &[f64], b: &[f64]) {
+        self.apply_each(out, a, b);
+    }
+}
+
+#[inline(always)]
 fn map((out, a): (&mut [f64], &[f64]), function: impl Fn(f64) -> f64) {
     out.iter_mut().zip(a).for_each(|(out, &a)| *out = function(a));
 }
 
+#[inline(always)]
 fn zip((out, a, b): (&mut [f64], &[f64], &[f64]), function: impl Fn(f64, f64) -> f64) {
     match (a, b) {
         (&[a], b) => map((out, b), |b| function(a, b)),

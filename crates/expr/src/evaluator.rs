@@ -4,7 +4,7 @@
 //! a single lane has a single lane itself, which all share. A shared matrix times a vector in every lane is
 //! one matrix product. Values are kept, and computed again only when an input of theirs has been set since.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -17,6 +17,8 @@ pub struct Lanes<'a> {
     data: &'a [f64],
     len: usize,
     count: usize,
+    /// Changes whenever the entries may have.
+    pub(crate) time: u64,
 }
 
 impl<'a> Lanes<'a> {
@@ -42,18 +44,38 @@ struct Slot {
     time: u64,
 }
 
+/// The operations behind one output, each with its range of `operands`.
+struct Schedule {
+    output: Node,
+    steps: Vec<(Node, Range<usize>)>,
+    operands: Vec<Node>,
+}
+
+impl Schedule {
+    fn new(graph: &Graph, output: Node) -> Self {
+        let (mut steps, mut operands) = (Vec::new(), Vec::new());
+        for node in graph.ancestors(&[output]) {
+            let first = operands.len();
+            operands.extend(graph.op(node).operands());
+            steps.extend((first < operands.len()).then_some((node, first..operands.len())));
+        }
+        Self { output, steps, operands }
+    }
+}
+
 /// The working memory for evaluating one graph. It stops allocating once it has seen each node.
 pub struct Evaluator<'g> {
     graph: &'g Graph,
     slots: Vec<Slot>,
-    schedules: HashMap<Node, Vec<Node>>,
+    /// For each output asked for so far, what it is computed from. There are only ever a few.
+    schedules: Vec<Schedule>,
     clock: u64,
 }
 
 impl<'g> Evaluator<'g> {
     /// An evaluator with no input set.
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, slots: vec![Slot::default(); graph.ops.len()], schedules: HashMap::new(), clock: 1 }
+        Self { graph, slots: vec![Slot::default(); graph.ops.len()], schedules: Vec::new(), clock: 1 }
     }
 
     /// The entries of `input` in each of `lanes` lanes, for the caller to fill.
@@ -65,16 +87,31 @@ impl<'g> Evaluator<'g> {
         &mut slot.data
     }
 
+    /// Gives `input` these entries in a single lane. If it has them already, what follows from it stands.
+    pub fn share(&mut self, input: Node, entries: &[f64]) {
+        let slot = &self.slots[input.index()];
+        if slot.lanes != 1 || !slot.data.iter().zip(entries).all(|(old, new)| old.to_bits() == new.to_bits())
+        {
+            self.set(input, 1).copy_from_slice(entries);
+        }
+    }
+
     /// The value of `output`. Its inputs must have been set, each with one lane or with the same number.
     pub fn get(&mut self, output: Node) -> Lanes<'_> {
         let graph = self.graph;
-        for &node in self.schedules.entry(output).or_insert_with(|| graph.ancestors(output)).iter() {
+        let position =
+            self.schedules.iter().position(|schedule| schedule.output == output).unwrap_or_else(|| {
+                self.schedules.push(Schedule::new(graph, output));
+                self.schedules.len() - 1
+            });
+        let Schedule { steps, operands, .. } = &self.schedules[position];
+        for (node, span) in steps.iter().cloned() {
             let (earlier, rest) = self.slots.split_at_mut(node.index());
             let (op, slot) = (graph.op(node), &mut rest[0]);
-            let operands = op.operands().map(|operand| &earlier[operand.index()]);
+            let operands = operands[span].iter().map(|operand| &earlier[operand.index()]);
             let (time, lanes) =
                 operands.fold((1, 1), |(t, l), operand| (operand.time.max(t), operand.lanes.max(l)));
-            if time > slot.time && !matches!(op, Op::Constant(_)) {
+            if time > slot.time {
                 (slot.lanes, slot.time) = (lanes, time);
                 slot.data.resize(lanes * graph.len(node), 0.0);
                 compute(graph, op, |operand| read(graph, earlier, operand), &mut slot.data, lanes);
@@ -86,7 +123,8 @@ impl<'g> Evaluator<'g> {
 
 fn read<'a>(graph: &'a Graph, slots: &'a [Slot], node: Node) -> Lanes<'a> {
     let slot = &slots[node.index()];
-    Lanes { data: graph.value(node).unwrap_or(&slot.data), len: graph.len(node), count: slot.lanes.max(1) }
+    let data = graph.value(node).unwrap_or(&slot.data);
+    Lanes { data, len: graph.len(node), count: slot.lanes.max(1), time: slot.time }
 }
 
 fn compute<'a>(graph: &Graph, op: &Op, read: impl Fn(Node) -> Lanes<'a>, out: &mut [f64], lanes: usize) {
@@ -103,6 +141,9 @@ fn compute<'a>(graph: &Graph, op: &Op, read: impl Fn(Node) -> Lanes<'a>, out: &m
             let a = read(a).lane(lane);
             row.iter_mut().zip(&graph.indices[span.range()]).for_each(|(out, &i)| *out = a[i as usize]);
         }),
+        Op::Scatter(a, _, 1) => {
+            rows.for_each(|(lane, row)| row[0] = read(a).lane(lane).iter().fold(0.0, |sum, a| sum + a))
+        }
         Op::Scatter(a, span, _) => rows.for_each(|(lane, row)| {
             row.fill(0.0);
             read(a)

@@ -6,11 +6,14 @@
 //!
 //! Solvers see one vector of *constraints*: the equalities, then the inequalities.
 
+use std::any::Any;
 use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
 use karush_core::{Error, Result, batch, require};
 use serde::{Deserialize, Serialize};
 
+use crate::probe::Product;
 use crate::{Binary, Graph, Node, Op};
 
 /// The most axes of one parameter.
@@ -84,7 +87,10 @@ impl Problem {
         if let Some(start) = self.start {
             let (len, variables) = (graph.checked_len(start)?, graph.len(self.variables));
             require!(len == variables, "start has {len} entries, but there are {variables} variables");
-            require!(!graph.ancestors(start).contains(&self.variables), "start must not use the variables");
+            require!(
+                !graph.ancestors(&[start]).contains(&self.variables),
+                "start must not use the variables"
+            );
         }
         Ok(())
     }
@@ -107,19 +113,24 @@ impl Problem {
     }
 }
 
-/// The nodes that a family adds to its graph. `J` is the Jacobian of the constraints.
+/// The nodes that a family adds to its graph. `J` is the Jacobian of the constraints, and the Lagrangian is
+/// `weight * f + multipliers' constraints`.
 #[derive(Clone, Debug)]
 pub(crate) struct Derived {
     pub constraints: Node,
+    /// An input of one entry.
+    pub weight: Node,
     /// An input, one entry per constraint.
     pub multipliers: Node,
-    /// An input, one entry per variable.
-    pub direction: Node,
     pub objective_gradient: Node,
     /// `J' multipliers`.
     pub constraint_gradient: Node,
-    /// The Hessian of `f + multipliers' constraints`, times `direction`.
-    pub curvature: Node,
+    /// Of the Lagrangian.
+    pub gradient: Node,
+    /// The product with `J'`, or with `J` if that has far fewer columns than rows.
+    pub jacobian: Product,
+    /// The product with the Lagrangian's Hessian.
+    pub hessian: Product,
 }
 
 impl Derived {
@@ -127,13 +138,28 @@ impl Derived {
         let y = problem.variables;
         let constraints =
             graph.concat(problem.equalities.into_iter().chain(problem.inequalities).collect())?;
-        let (multipliers, direction) = (graph.input(graph.len(constraints))?, graph.input(graph.len(y))?);
+        let (weight, multipliers) = (graph.input(1)?, graph.input(graph.len(constraints))?);
         let one = graph.constant(&[1.0])?;
         let objective_gradient = graph.pullback(problem.objective, one, y)?;
         let constraint_gradient = graph.pullback(constraints, multipliers, y)?;
-        let gradient = graph.binary(Binary::Add, objective_gradient, constraint_gradient)?;
-        let curvature = graph.pullback(gradient, direction, y)?;
-        Ok(Self { constraints, multipliers, direction, objective_gradient, constraint_gradient, curvature })
+        let weighted = graph.binary(Binary::Multiply, weight, objective_gradient)?;
+        let gradient = graph.binary(Binary::Add, weighted, constraint_gradient)?;
+        let jacobian = if graph.len(constraints) > 2 * graph.len(y) {
+            Product::new(graph, constraint_gradient, multipliers)?
+        } else {
+            Product::new(graph, constraints, y)?
+        };
+        let hessian = Product::new(graph, gradient, y)?;
+        Ok(Self {
+            constraints,
+            weight,
+            multipliers,
+            objective_gradient,
+            constraint_gradient,
+            gradient,
+            jacobian,
+            hessian,
+        })
     }
 }
 
@@ -148,6 +174,7 @@ pub struct Family {
     bounds: (Vec<f64>, Vec<f64>),
     /// Of the objective and of the constraints, in the variables.
     degrees: [u32; 2],
+    prepared: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
 impl Family {
@@ -160,7 +187,16 @@ impl Family {
         let derived = Derived::new(&mut graph, &problem)?;
         let degrees = graph.degrees(&[problem.variables]);
         let degrees = [problem.objective, derived.constraints].map(|node| degrees[node.index()]);
-        Ok(Self { graph, problem, derived, given, bounds, degrees })
+        Ok(Self { graph, problem, derived, given, bounds, degrees, prepared: Arc::default() })
+    }
+
+    /// The exact solver's symbolic work on this family, which `prepare` does once for it and its clones.
+    pub fn prepared<T: Any + Send + Sync>(&self, prepare: impl FnOnce() -> Result<T>) -> Result<&T> {
+        if self.prepared.get().is_none() {
+            let work = prepare()?;
+            self.prepared.get_or_init(|| Box::new(work));
+        }
+        Ok(self.prepared.get().and_then(|work| work.downcast_ref()).expect("one solver prepares a family"))
     }
 
     /// What the family is called, if anything.
@@ -197,7 +233,15 @@ impl Family {
     pub fn project(&self, points: &mut [f64]) {
         let (lb, ub) = self.bounds();
         for point in points.chunks_mut(lb.len()) {
-            point.iter_mut().zip(lb).zip(ub).for_each(|((y, &low), &high)| *y = y.clamp(low, high));
+            point.iter_mut().zip(lb).zip(ub).for_each(|((y, &low), &high)| {
+                *y = if *y < low {
+                    low
+                } else if *y > high {
+                    high
+                } else {
+                    *y
+                }
+            });
         }
     }
 
@@ -210,6 +254,16 @@ impl Family {
             .map(move |(i, &value)| if i >= equalities && value < 0.0 { 0.0 } else { value })
     }
 
+    /// Whether the objective depends on the variables. If not, any feasible point is a solution.
+    pub fn has_objective(&self) -> bool {
+        self.degrees[0] > 0
+    }
+
+    /// Whether the graph shows that the Lagrangian's Hessian is diagonal.
+    pub fn is_separable(&self) -> bool {
+        self.graph.is_entrywise(self.derived.gradient, self.problem.variables)
+    }
+
     /// Whether the graph shows that every constraint is affine in the variables.
     pub fn has_linear_constraints(&self) -> bool {
         self.degrees[1] <= 1
@@ -218,6 +272,14 @@ impl Family {
     /// Whether the graph shows a quadratic objective under affine constraints. It need not be convex.
     pub fn is_quadratic(&self) -> bool {
         self.degrees[0] <= 2 && self.has_linear_constraints()
+    }
+
+    /// Whether the graph shows that the Hessian and the Jacobian do not depend on these parameters.
+    pub fn matrices_ignore<'p>(&self, parameters: impl IntoIterator<Item = &'p Parameter>) -> bool {
+        let degrees = self.graph.degrees(&parameters.into_iter().map(|p| p.node).collect::<Vec<_>>());
+        [&self.derived.hessian, &self.derived.jacobian]
+            .iter()
+            .all(|product| degrees[product.output.index()] == 0)
     }
 
     /// How many lanes to evaluate at once: `wanted`, unless the graph is so large that memory allows fewer.

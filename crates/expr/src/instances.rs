@@ -72,10 +72,13 @@ impl<'a> Instances<'a> {
 
     /// Whether the graph shows that all instances have, at any one point, the same Hessian and Jacobian.
     pub fn share_matrices(&self) -> bool {
-        let Family { graph, derived, .. } = self.family;
         let varying = self.parameters().filter(|(_, items)| !items.is_shared());
-        let degrees = graph.degrees(&varying.map(|(parameter, _)| parameter.node).collect::<Vec<_>>());
-        degrees[derived.curvature.index()] == 0 && degrees[derived.constraint_gradient.index()] == 0
+        self.family.matrices_ignore(varying.map(|(parameter, _)| parameter))
+    }
+
+    /// Each parameter's array, in the family's order.
+    pub fn inputs(&self) -> &[Input<'a>] {
+        &self.inputs
     }
 
     pub(crate) fn parameters(&self) -> impl Iterator<Item = (&'a Parameter, Items<'_>)> {

@@ -5,7 +5,8 @@
 //! differentiation, so [`Graph::pullback`] gives more graph, and applying it twice gives a Hessian.
 //!
 //! A [`Family`] names the nodes that are a problem's objective and constraints. A [`Probe`] evaluates them
-//! and their derivatives for several instances at once.
+//! and their derivatives for several instances at once, and finds dense matrices. A [`Program`] is the
+//! family compiled for sparse ones.
 
 mod derivative;
 mod elementwise;
@@ -16,6 +17,9 @@ mod graph;
 mod instances;
 mod op;
 mod probe;
+mod scalar;
+mod sensitivity;
+mod sine;
 mod structure;
 mod values;
 
@@ -27,4 +31,6 @@ pub use graph::{Graph, MAX_GRAPH_ENTRIES, MAX_NODES};
 pub use instances::{Instances, Named};
 pub use op::{Factor, Node, Op, Span};
 pub use probe::Probe;
+pub use scalar::{Machine, Program};
+pub use sensitivity::{Sensitivity, SensitivityProbe};
 pub use values::Values;

@@ -47,6 +47,11 @@ impl Factor {
         Self { node, rows, cols, column_major: false }
     }
 
+    /// Where the entry in row `i` and column `j` lies in `node`.
+    pub(crate) fn place(self, i: usize, j: usize) -> usize {
+        if self.column_major { j * self.rows + i } else { i * self.cols + j }
+    }
+
     /// The same entries, read as the transpose.
     pub fn transpose(self) -> Self {
         Self { node: self.node, rows: self.cols, cols: self.rows, column_major: !self.column_major }

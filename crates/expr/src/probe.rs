@@ -1,31 +1,38 @@
 //! A family's functions and derivatives, at one point for each of some instances.
 
+use karush_core::dense::Table;
 use karush_core::{Result, interrupt};
 
-use crate::{Evaluator, Family, Instances, Lanes, Node};
+use crate::{Evaluator, Family, Graph, Instances, Lanes, Node, Op};
 
-/// The most rows of a matrix that one evaluation finds.
-const DIRECTIONS: usize = 64;
+/// The most entries that the seeds of one matrix make at once.
+const SEEDED_ENTRIES: usize = 1 << 22;
 
 /// Evaluates a family. Call [`load`](Self::load), then [`move_to`](Self::move_to), then read what is needed.
 pub struct Probe<'f> {
     family: &'f Family,
     evaluator: Evaluator<'f>,
     lanes: usize,
+    jacobian: Seeded,
+    hessian: Seeded,
 }
 
 impl<'f> Probe<'f> {
     /// A probe with no instance loaded.
     pub fn new(family: &'f Family) -> Self {
-        Self { family, evaluator: Evaluator::new(&family.graph), lanes: 0 }
+        let (jacobian, hessian) = (Seeded::Anything, Seeded::Anything);
+        Self { family, evaluator: Evaluator::new(&family.graph), lanes: 0, jacobian, hessian }
     }
 
     /// Puts each of the `chosen` instances, of which there must be at least one, in a lane.
     pub fn load(&mut self, instances: &Instances, chosen: &[usize]) {
         self.lanes = chosen.len();
         for (parameter, items) in instances.parameters() {
-            let lanes = if items.is_shared() { 1 } else { chosen.len() };
-            let len = self.family.graph.len(parameter.node).max(1);
+            if items.is_shared() {
+                self.evaluator.share(parameter.node, items.get(0));
+                continue;
+            }
+            let (lanes, len) = (chosen.len(), self.family.graph.len(parameter.node).max(1));
             for (lane, &instance) in self.evaluator.set(parameter.node, lanes).chunks_mut(len).zip(chosen) {
                 lane.copy_from_slice(items.get(instance));
             }
@@ -67,29 +74,122 @@ impl<'f> Probe<'f> {
         self.evaluator.get(self.family.derived.constraint_gradient)
     }
 
-    /// Writes the Jacobian of the constraints, row-major. One instance must be loaded.
-    pub fn jacobian(&mut self, out: &mut [f64]) -> Result<()> {
-        self.matrix(self.family.derived.multipliers, self.family.derived.constraint_gradient, out)
+    /// Writes the Jacobian of the constraints, a row for each. One instance must be loaded, and `out` must
+    /// be as the last call left it: a Jacobian that cannot have changed is not written again. Returns
+    /// whether it was.
+    pub fn jacobian(&mut self, out: &mut Table) -> Result<bool> {
+        let product = &self.family.derived.jacobian;
+        let by_rows = product.height == self.family.constraints();
+        product.rows(&mut self.evaluator, &mut self.jacobian, |i, row| match by_rows {
+            true => out.row_mut(i)[..row.len()].copy_from_slice(row),
+            false => row.iter().enumerate().for_each(|(k, &entry)| out.row_mut(k)[i] = entry),
+        })
     }
 
-    /// Writes the Hessian of `objective + multipliers' constraints`. One instance must be loaded.
-    pub fn hessian(&mut self, multipliers: &[f64], out: &mut [f64]) -> Result<()> {
-        self.evaluator.set(self.family.derived.multipliers, 1).copy_from_slice(multipliers);
-        self.matrix(self.family.derived.direction, self.family.derived.curvature, out)
+    /// Sets the weights in the Lagrangian `weight * objective + multipliers' constraints` of one instance.
+    pub fn weigh(&mut self, weight: f64, multipliers: &[f64]) {
+        self.evaluator.share(self.family.derived.weight, &[weight]);
+        self.evaluator.share(self.family.derived.multipliers, multipliers);
     }
 
-    /// The matrix whose row `i` is `output` when `seed` is the unit vector `i`. Each row takes a lane.
-    fn matrix(&mut self, seed: Node, output: Node, out: &mut [f64]) -> Result<()> {
-        assert_eq!(self.lanes, 1, "a matrix is found for one instance at a time");
-        let (height, width) = (self.family.graph.len(seed), self.family.variables());
-        let lanes = self.family.lanes(DIRECTIONS);
-        for (block, rows) in out.chunks_mut(lanes * width).enumerate() {
-            interrupt::check()?;
-            let units = self.evaluator.set(seed, rows.len() / width);
-            units.fill(0.0);
-            units.iter_mut().skip(block * lanes).step_by(height + 1).for_each(|entry| *entry = 1.0);
-            self.evaluator.get(output).copy_to(rows);
+    /// The gradient of the Lagrangian.
+    pub fn lagrangian_gradient(&mut self) -> Lanes<'_> {
+        self.evaluator.get(self.family.derived.gradient)
+    }
+
+    /// Like [`jacobian`](Self::jacobian), for the Hessian of the Lagrangian.
+    pub fn hessian(&mut self, out: &mut Table) -> Result<bool> {
+        let write = |i: usize, row: &[f64]| out.row_mut(i)[..row.len()].copy_from_slice(row);
+        self.family.derived.hessian.rows(&mut self.evaluator, &mut self.hessian, write)
+    }
+
+    /// The sums of the Hessian's rows, which for a separable family are its diagonal.
+    pub fn hessian_sums(&mut self) -> &[f64] {
+        let product = &self.family.derived.hessian;
+        if self.hessian != Seeded::Ones {
+            self.evaluator.set(product.seed, 1).fill(1.0);
+            self.hessian = Seeded::Ones;
         }
-        Ok(())
+        self.evaluator.get(product.output).lane(0)
+    }
+}
+
+/// What the seed of a [`Product`] holds.
+#[derive(Clone, Copy, PartialEq)]
+enum Seeded {
+    Anything,
+    Ones,
+    /// Every unit vector. The output was last read at this time.
+    Units(u64),
+}
+
+/// A matrix, known by its product with any seed.
+#[derive(Clone, Debug)]
+pub(crate) struct Product {
+    seed: Node,
+    pub output: Node,
+    /// The length of the seed.
+    height: usize,
+    /// The entries that each seed makes, and the multiply-adds of its matrix products.
+    entries: usize,
+    multiplications: usize,
+}
+
+impl Product {
+    /// For the derivative of `output` in `input`.
+    pub fn new(graph: &mut Graph, output: Node, input: Node) -> Result<Self> {
+        let height = graph.len(output);
+        let seed = graph.input(height)?;
+        let output = graph.pullback(output, seed, input)?;
+        let (mut entries, mut multiplications) = (1, 0usize);
+        for node in graph.between(seed, output) {
+            entries += graph.len(node);
+            if let Op::Matmul(a, _) = graph.op(node) {
+                multiplications = multiplications.saturating_add(graph.len(node) * a.cols);
+            }
+        }
+        Ok(Self { seed, output, height, entries, multiplications })
+    }
+
+    /// Rough processor cycles for one seed.
+    fn cycles(&self) -> f64 {
+        self.entries as f64 / 2.0 + self.multiplications as f64 / 8.0
+    }
+
+    /// Visits the output for each unit seed, in lanes. If all fit at once they stay in place, so that later
+    /// calls compute only what has changed. Returns whether anything may have.
+    fn rows(
+        &self,
+        evaluator: &mut Evaluator,
+        seeded: &mut Seeded,
+        mut visit: impl FnMut(usize, &[f64]),
+    ) -> Result<bool> {
+        let before = *seeded;
+        let lanes = (SEEDED_ENTRIES / self.entries).max(1);
+        for first in (0..self.height).step_by(lanes) {
+            let count = lanes.min(self.height - first);
+            if !matches!(seeded, Seeded::Units(_)) {
+                interrupt::check()?;
+                let units = evaluator.set(self.seed, count);
+                units.fill(0.0);
+                units.iter_mut().skip(first).step_by(self.height + 1).for_each(|entry| *entry = 1.0);
+            }
+            let rows = evaluator.get(self.output);
+            if *seeded != Seeded::Units(rows.time) {
+                (0..count).for_each(|lane| visit(first + lane, rows.lane(lane)));
+            }
+            *seeded = if count == self.height { Seeded::Units(rows.time) } else { Seeded::Anything };
+        }
+        Ok(*seeded != before || before == Seeded::Anything)
+    }
+}
+
+impl Family {
+    /// Rough processor cycles for a [`Probe`] to find the Jacobian, and the Hessian or only its diagonal.
+    pub fn dense_cycles(&self, diagonal: bool) -> f64 {
+        let (jacobian, hessian) = (&self.derived.jacobian, &self.derived.hessian);
+        let seeds = if diagonal { 1 } else { hessian.height };
+        let overhead = 100 * self.graph.ops.len();
+        jacobian.height as f64 * jacobian.cycles() + seeds as f64 * hessian.cycles() + overhead as f64
     }
 }

@@ -13,7 +13,9 @@ impl Graph {
         for (position, op) in self.ops.iter().enumerate() {
             let of = |node: Node| degrees[node.index()];
             let highest = op.operands().map(of).max().unwrap_or(degrees[position]);
+            let is_zero = |node: Node| self.value(node) == Some(&[0.0]);
             degrees[position] = match *op {
+                Op::Binary(Binary::Multiply, a, b) if is_zero(a) || is_zero(b) => 0,
                 Op::Binary(Binary::Multiply, a, b) => of(a).saturating_add(of(b)),
                 Op::Matmul(a, b) => of(a.node).saturating_add(of(b.node)),
                 Op::Binary(Binary::Divide, _, b) if of(b) == 0 => highest,
@@ -25,15 +27,90 @@ impl Graph {
         degrees
     }
 
-    /// `node` and all that it is computed from, in the order of evaluation.
-    pub(crate) fn ancestors(&self, node: Node) -> Vec<Node> {
-        let mut needed = vec![false; node.index() + 1];
-        needed[node.index()] = true;
-        for position in (0..=node.index()).rev() {
+    /// Whether the graph shows that entry `j` of `output` depends on no entry of `input` but `j`.
+    pub(crate) fn is_entrywise(&self, output: Node, input: Node) -> bool {
+        let mut reaches = vec![Vec::new(); self.ops.len()];
+        for node in self.between(input, output) {
+            reaches[node.index()] = self.reach(node, &reaches);
+        }
+        (0..)
+            .zip(&reaches[output.index()])
+            .all(|(j, &reach)| reach == Reach::Nothing || reach == Reach::One(j))
+    }
+
+    /// What each entry of `node` depends on, given that for the earlier nodes that depend on anything.
+    fn reach(&self, node: Node, reaches: &[Vec<Reach>]) -> Vec<Reach> {
+        let of = |node: Node, i: usize| match reaches[node.index()][..] {
+            [] => Reach::Nothing,
+            [only] => only,
+            ref all => all[i],
+        };
+        let each = 0..self.len(node);
+        match *self.op(node) {
+            Op::Input(_) | Op::Constant(_) => each.map(|j| Reach::One(j as u32)).collect(),
+            Op::Unary(_, a) => reaches[a.index()].clone(),
+            Op::Binary(_, a, b) => each.map(|i| of(a, i).and(of(b, i))).collect(),
+            Op::Gather(a, span) => self.indices[span.range()].iter().map(|&i| of(a, i as usize)).collect(),
+            Op::Scatter(a, span, len) => {
+                let mut out = vec![Reach::Nothing; len];
+                for (i, &target) in self.indices[span.range()].iter().enumerate() {
+                    out[target as usize] = out[target as usize].and(of(a, i));
+                }
+                out
+            }
+            Op::Concat(ref parts) => {
+                parts.iter().flat_map(|&part| (0..self.len(part)).map(move |i| of(part, i))).collect()
+            }
+            Op::Matmul(a, b) => {
+                let is_zero = |node: Node, i: usize| self.value(node).is_some_and(|values| values[i] == 0.0);
+                let entry = |out: usize| {
+                    let mut places =
+                        (0..a.cols).map(|k| (a.place(out / b.cols, k), b.place(k, out % b.cols)));
+                    places.try_fold(Reach::Nothing, |reach, (i, j)| {
+                        let skipped = is_zero(a.node, i) || is_zero(b.node, j);
+                        let reach = if skipped { reach } else { reach.and(of(a.node, i)).and(of(b.node, j)) };
+                        (reach != Reach::Several).then_some(reach)
+                    })
+                };
+                each.map(|out| entry(out).unwrap_or(Reach::Several)).collect()
+            }
+        }
+    }
+
+    /// The nodes on the way from `input` to `output`.
+    pub(crate) fn between(&self, input: Node, output: Node) -> impl Iterator<Item = Node> {
+        let degrees = self.degrees(&[input]);
+        self.ancestors(&[output]).into_iter().filter(move |node| degrees[node.index()] > 0)
+    }
+
+    /// `nodes` and all that they are computed from, in the order of evaluation.
+    pub(crate) fn ancestors(&self, nodes: &[Node]) -> Vec<Node> {
+        let end = nodes.iter().max().map_or(0, |last| last.0 + 1);
+        let mut needed = vec![false; end as usize];
+        nodes.iter().for_each(|node| needed[node.index()] = true);
+        for position in (0..needed.len()).rev() {
             if needed[position] {
                 self.ops[position].operands().for_each(|operand| needed[operand.index()] = true);
             }
         }
-        (0..=node.0).map(Node).filter(|node| needed[node.index()]).collect()
+        (0..end).map(Node).filter(|node| needed[node.index()]).collect()
+    }
+}
+
+/// The entries of an input that one entry of a node depends on.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Nothing,
+    One(u32),
+    Several,
+}
+
+impl Reach {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, reach) | (reach, Self::Nothing) => reach,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
     }
 }

@@ -1,7 +1,10 @@
 //! Jacobians and Hessians against finite differences, and damaged encodings.
 
 use karush_core::Result;
-use karush_expr::{Binary, Encoded, Factor, Family, Graph, Instances, Node, Probe, Problem, Unary};
+use karush_core::dense::Table;
+use karush_expr::{
+    Binary, Encoded, Factor, Family, Graph, Instances, Machine, Node, Probe, Problem, Program, Unary,
+};
 
 const POINT: [f64; 6] = [0.31, 0.72, 0.55, 0.18, 0.86, 0.43];
 
@@ -19,13 +22,12 @@ fn check(what: impl std::fmt::Debug, build: impl Fn(&mut Graph, Node) -> Result<
     let family = Family::decode(family(build).unwrap().encode()).unwrap();
     let (n, m) = (family.variables(), family.constraints());
     let multipliers: Vec<_> = (0..m).map(|i| (i as f64 + 1.0).cos()).collect();
-    let mut probe = Probe::new(&family);
-    probe.load(&Instances::new(&family, &[]).unwrap(), &[0]);
-    let (mut jacobian, mut hessian, mut gradient) = (vec![0.0; m * n], vec![0.0; n * n], vec![0.0; n]);
-    probe.move_to(&POINT);
-    probe.jacobian(&mut jacobian).unwrap();
-    probe.hessian(&multipliers, &mut hessian).unwrap();
-    probe.objective_gradient().copy_to(&mut gradient);
+    let (mut probe, instances) = (Probe::new(&family), Instances::new(&family, &[]).unwrap());
+    probe.load(&instances, &[0]);
+    let (dense, sparse) = (dense(&mut probe, &multipliers), sparse(&instances, &multipliers));
+    if family.is_separable() {
+        assert!((0..n * n).all(|k| k / n == k % n || dense[(1 + m) * n + k] == 0.0), "{what:?}");
+    }
 
     // The objective, the constraints and the Lagrangian's gradient, with variable `j` shifted.
     let mut shifted = |j: usize, shift: f64| {
@@ -39,13 +41,83 @@ fn check(what: impl std::fmt::Debug, build: impl Fn(&mut Graph, Node) -> Result<
         values
     };
     for j in 0..n {
-        let exact = gradient.chunks(n).chain(jacobian.chunks(n)).chain(hessian.chunks(n)).map(|row| row[j]);
-        for ((above, below), exact) in shifted(j, 1e-6).iter().zip(shifted(j, -1e-6)).zip(exact) {
-            let estimate = (above - below) / 2e-6;
+        for (row, (above, below)) in shifted(j, 1e-6).iter().zip(shifted(j, -1e-6)).enumerate() {
+            let (estimate, exact) = ((above - below) / 2e-6, dense[row * n + j]);
             assert!(
                 (exact - estimate).abs() < 1e-7 * (1.0 + exact.abs()),
                 "{what:?}: {exact} against {estimate}"
             );
+            assert!((exact - sparse[row * n + j]).abs() < 1e-12 * (1.0 + exact.abs()), "{what:?}: row {row}");
+        }
+    }
+}
+
+/// The gradient, the Jacobian and the Hessian at `POINT`, as the rows of one matrix.
+fn dense(probe: &mut Probe, multipliers: &[f64]) -> Vec<f64> {
+    let n = POINT.len();
+    let (mut jacobian, mut hessian) = (Table::zeros(multipliers.len(), n), Table::zeros(n, n));
+    probe.weigh(1.0, multipliers);
+    // Matrices from an earlier point must not linger.
+    for point in [[0.5; 6], POINT] {
+        probe.move_to(&point);
+        probe.jacobian(&mut jacobian).unwrap();
+        probe.hessian(&mut hessian).unwrap();
+    }
+    let rows = (0..multipliers.len()).map(|i| jacobian.row(i)).chain((0..n).map(|i| hessian.row(i)));
+    probe.objective_gradient().lane(0).iter().chain(rows.flat_map(|row| &row[..n])).copied().collect()
+}
+
+/// The same from the compiled family.
+fn sparse(instances: &Instances, multipliers: &[f64]) -> Vec<f64> {
+    let (n, m) = (POINT.len(), multipliers.len());
+    let program = Program::new(instances.family(), 1 << 20).unwrap().unwrap();
+    let (mut machine, mut out, mut diagonal) =
+        (Machine::new(&program), vec![0.0; (1 + m + n) * n], vec![0.0; n]);
+    let (mut jacobian, mut hessian) = (vec![0.0; program.jacobian.len()], vec![0.0; program.hessian.len()]);
+    machine.load(instances, 0);
+    machine.values(&POINT, &mut vec![0.0; m]);
+    machine.slopes(&mut out[..n], &mut jacobian);
+    machine.curvature(1.0, multipliers, &mut diagonal, &mut hessian);
+    let mut set = |i: usize, j: u32, entry: f64| out[(1 + i) * n + j as usize] = entry;
+    program.jacobian.iter().zip(jacobian).for_each(|(&(i, j), entry)| set(i as usize, j, entry));
+    diagonal.iter().enumerate().for_each(|(j, &entry)| set(m + j, j as u32, entry));
+    for (&(i, j), entry) in program.hessian.iter().zip(hessian) {
+        set(m + i as usize, j, entry);
+        set(m + j as usize, i, entry);
+    }
+    out
+}
+
+#[test]
+fn zeros_of_a_constant_matrix_leave_no_entries() {
+    let diagonal = family(|graph, y| {
+        let entries: Vec<_> = (0..36).map(|k| f64::from(k % 7 == 0)).collect();
+        let (matrix, sines) = (graph.constant(&entries)?, graph.unary(Unary::Sin, y)?);
+        graph.matmul(Factor::new(matrix, 6, 6), Factor::new(sines, 6, 1))
+    });
+    let diagonal = diagonal.unwrap();
+    let program = Program::new(&diagonal, 1 << 20).unwrap().unwrap();
+    assert_eq!(program.jacobian, (0..6).map(|j| (j, j)).collect::<Vec<_>>());
+    assert!(program.hessian.is_empty() && diagonal.is_separable());
+    assert!(Program::new(&diagonal, 20).unwrap().is_none());
+}
+
+#[test]
+fn constant_operands_and_chains_that_simplify() {
+    use Binary::*;
+    for (function, number) in
+        [Divide, Power, Maximum, Arctan2].into_iter().flat_map(|f| [0.0, 1.0, 3.0, 0.4].map(|n| (f, n)))
+    {
+        for flipped in [false, true]
+            .into_iter()
+            .filter(|&flipped| number != 0.0 || (function, flipped) == (Power, false))
+        {
+            check((function, number, flipped), |graph, y| {
+                let (sines, number) = (graph.unary(Unary::Sin, y)?, graph.constant(&[number])?);
+                let inner = graph.binary(function, sines, y)?;
+                let [a, b] = if flipped { [number, inner] } else { [inner, number] };
+                graph.binary(function, a, b)
+            });
         }
     }
 }
@@ -56,7 +128,7 @@ fn elementwise_functions() {
     use Unary::*;
     let unary = [
         Negative, Absolute, Sign, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tan, Arcsin, Arccos, Arctan, Sinh,
-        Cosh, Tanh, Expit, Softplus,
+        Cosh, Tanh, Arcsinh, Expit, Softplus,
     ];
     for function in unary {
         check(function, |graph, y| graph.unary(function, y));
@@ -85,7 +157,7 @@ fn products_in_every_layout() {
 }
 
 #[test]
-fn repeats_and_more_rows_than_one_evaluation_holds() {
+fn repeats_and_many_more_rows_than_variables() {
     check("concat", |graph, y| {
         let (repeated, total) = (graph.gather(y, (0..150).map(|i| i * i % 6))?, graph.sum(y)?);
         let joined = graph.concat(vec![y, repeated, total, y])?;

@@ -4,6 +4,8 @@ use karush_core::{Dual, Solution, Status};
 use karush_expr::{Family, Instances};
 use ndarray::ArrayD;
 
+use crate::certificate::Residual;
+
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub status: Status,
@@ -13,17 +15,32 @@ pub struct Answer {
     pub multipliers: Vec<f64>,
     /// Positive at an upper bound, negative at a lower one.
     pub bound_multipliers: Vec<f64>,
-    pub residual: f64,
+    pub residual: Residual,
     pub iterations: u32,
     /// The name of the method that found it. Empty if none ran.
     pub method: &'static str,
 }
 
 impl Answer {
-    /// Not converged, at `y`.
-    pub fn new(family: &Family, y: Vec<f64>, method: &'static str) -> Self {
-        let (multipliers, bound_multipliers) = (vec![0.0; family.constraints()], vec![0.0; y.len()]);
-        Self { y, multipliers, bound_multipliers, residual: f64::INFINITY, method, ..Self::default() }
+    /// Not converged, with zeros throughout.
+    pub fn new(family: &Family, method: &'static str) -> Self {
+        let (y, multipliers) = (vec![0.0; family.variables()], vec![0.0; family.constraints()]);
+        Self {
+            bound_multipliers: y.clone(),
+            y,
+            multipliers,
+            residual: Residual::UNKNOWN,
+            method,
+            ..Self::default()
+        }
+    }
+
+    /// Takes the point, the multipliers and what was measured there.
+    pub fn copy_from(&mut self, other: &Self) {
+        self.y.copy_from_slice(&other.y);
+        self.multipliers.copy_from_slice(&other.multipliers);
+        self.bound_multipliers.copy_from_slice(&other.bound_multipliers);
+        (self.objective, self.residual) = (other.objective, other.residual);
     }
 }
 
@@ -56,8 +73,8 @@ pub fn assemble(instances: &Instances, answers: &[Answer]) -> Solution {
             ub: array(batch, &[variables], side(1.0)),
         },
         status: array(batch, &[], each().map(|answer| answer.status)),
-        residual: array(batch, &[], each().map(|answer| answer.residual)),
+        residual: array(batch, &[], each().map(|answer| answer.residual.relative)),
         iterations: array(batch, &[], each().map(|answer| answer.iterations)),
-        method: if methods.all(|other| other == method) { method } else { "mixed" },
+        method: if methods.all(|other| other == method) { method } else { "active_set+interior_point" },
     }
 }

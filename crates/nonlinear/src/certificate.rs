@@ -1,59 +1,103 @@
-//! The optimality conditions, measured so that scaling the objective or a constraint changes nothing.
+//! The optimality conditions, measured on the caller's own functions.
 //!
 //! ```text
 //! grad f + J' multipliers + bound_multipliers = 0      c = 0      g <= 0      multiplier_i g_i = 0
 //! ```
 //!
-//! Each entry of the first is compared with the sum of the magnitudes of its terms. Each constraint is
-//! compared with `|J| |y|`, which is how far it moves when `y` changes by its own size.
+//! Each error is measured twice. Relative to the size of its terms, it does not change when the objective or
+//! a constraint is scaled. As it stands, it is what the caller sees; there only rounding is forgiven.
 
-use ndarray::{ArrayView1, Zip};
+use karush_convex::kkt::{larger, largest};
 
 use crate::answer::Answer;
-use crate::local::{Local, largest};
+use crate::model::Model;
 
 /// A size counts as at least this share of the largest of its kind, so that noise around zero can pass.
 const FLOOR: f64 = 1e-3;
+/// The share of its terms below which an error is rounding.
+const ROUNDING: f64 = 1e-13;
+/// No variable counts as larger, or any error would pass for rounding once the point has run far enough.
+const LARGEST: f64 = 1e10;
 
-/// Fills in the objective, the bound multipliers and the residual. `local` must be the model at `answer`,
-/// whose point is within the bounds and whose inequality multipliers are not negative.
-pub fn certify(local: &Local, answer: &mut Answer, tol: f64) {
-    let least = FLOOR * largest(&answer.y).max(1.0);
-    let sizes: Vec<_> = answer.y.iter().map(|y| y.abs().max(least)).collect();
-    let reach =
-        |row: ArrayView1<f64>| Zip::from(row).and(&sizes[..]).fold(0.0, |sum, a, size| sum + a.abs() * size);
+/// The largest errors in the optimality conditions.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Residual {
+    pub relative: f64,
+    pub absolute: f64,
+}
 
-    // At an unconstrained minimum every term vanishes, and only curvature tells what is small.
-    let mut scales: Vec<_> = local.hessian.rows().into_iter().map(|row| FLOOR * reach(row)).collect();
-    scales.iter_mut().zip(&local.gradient).for_each(|(scale, entry)| *scale += entry.abs());
-    let (mut slopes, mut residual) = (local.gradient.clone(), 0.0f64);
-    let rows = local.jacobian.rows().into_iter().zip(&answer.multipliers);
-    for (((row, &multiplier), excess), value) in
-        rows.zip(local.family.excess(&local.constraints)).zip(&local.constraints)
-    {
-        residual = residual.max(ratio(if multiplier == 0.0 { excess } else { *value }, reach(row)));
-        for ((slope, scale), entry) in slopes.iter_mut().zip(&mut scales).zip(row) {
-            *slope += multiplier * entry;
-            *scale += (multiplier * entry).abs();
+impl Residual {
+    pub const UNKNOWN: Self = Self { relative: f64::INFINITY, absolute: f64::INFINITY };
+
+    /// Whether a point with these errors is solved to `tol`.
+    pub fn meets(self, tol: f64) -> bool {
+        self.relative <= tol && self.absolute <= tol.max(crate::TOL)
+    }
+
+    #[inline(always)]
+    fn include(&mut self, error: f64, scale: f64) {
+        self.relative = larger(self.relative, error.abs() / scale);
+        self.absolute = larger(self.absolute, error.abs() - ROUNDING * scale);
+    }
+}
+
+/// The working memory of the check.
+pub struct Certifier {
+    sizes: Vec<f64>,
+    /// The size of the terms in each entry of the Lagrangian's gradient.
+    scales: Vec<f64>,
+    /// How far each constraint moves when the variables change by their sizes.
+    reaches: Vec<f64>,
+}
+
+impl Certifier {
+    pub fn new(model: &Model) -> Self {
+        Self {
+            sizes: model.gradient.clone(),
+            scales: model.gradient.clone(),
+            reaches: model.constraints.clone(),
         }
     }
 
-    let ((lb, ub), least_scale) = (local.family.bounds(), FLOOR * largest(&scales));
-    for (j, &slope) in slopes.iter().enumerate() {
-        let room = if slope > 0.0 { answer.y[j] - lb[j] } else { ub[j] - answer.y[j] };
-        let held = ratio(room, sizes[j]) <= tol;
-        answer.bound_multipliers[j] = if held { -slope } else { 0.0 };
-        residual =
-            residual.max(if held { ratio(room, sizes[j]) } else { ratio(slope, scales[j].max(least_scale)) });
+    /// The errors of `answer`, whose point is within the bounds. The model must be linearized there, with
+    /// the finite `slope` for its multipliers, and its curvature must be from nearby.
+    pub fn check(&mut self, model: &mut Model, answer: &Answer, slope: &[f64]) -> Residual {
+        let force = self.find_scales(model, answer);
+        let (mut residual, equalities) = (Residual::default(), model.family.equalities());
+        let rows = model.constraints.iter().zip(&self.reaches).zip(&answer.multipliers);
+        for ((&value, &reach), _) in rows.clone().take(equalities) {
+            residual.include(value, reach);
+        }
+        for ((&value, &reach), &multiplier) in rows.skip(equalities) {
+            residual.include(larger(0.0, value), reach);
+            residual.include(multiplier * value, larger(force, multiplier * reach));
+            residual.absolute = if multiplier < 0.0 { f64::INFINITY } else { residual.absolute };
+        }
+        let ((lb, ub), least_scale) = (model.family.bounds(), FLOOR * largest(&self.scales));
+        for (j, &multiplier) in answer.bound_multipliers.iter().enumerate() {
+            // The variable's own last digits move the slope by this much.
+            let noise = 16.0 * f64::EPSILON * model.curvature[j].abs() * self.sizes[j];
+            let error = larger(0.0, (slope[j] + multiplier).abs() - noise);
+            residual.include(error, larger(least_scale, self.scales[j]));
+            if multiplier != 0.0 {
+                let room = if multiplier > 0.0 { ub[j] - answer.y[j] } else { answer.y[j] - lb[j] };
+                residual.include(multiplier * room, force);
+            }
+        }
+        if force.is_finite() && largest(&self.reaches).is_finite() { residual } else { Residual::UNKNOWN }
     }
-    (answer.objective, answer.residual) = (local.objective, residual);
-}
 
-/// `|error| / scale`: zero for no error, and infinite rather than NaN.
-fn ratio(error: f64, scale: f64) -> f64 {
-    match error {
-        0.0 => 0.0,
-        _ if error.is_finite() && scale.is_finite() => error.abs() / scale,
-        _ => f64::INFINITY,
+    /// Returns how far one variable, changing by its size, moves the terms of the Lagrangian.
+    fn find_scales(&mut self, model: &mut Model, answer: &Answer) -> f64 {
+        let least = FLOOR * largest(&answer.y).clamp(1.0, 1.0 / FLOOR);
+        self.sizes.iter_mut().zip(&answer.y).for_each(|(size, y)| *size = y.abs().clamp(least, LARGEST));
+        model.algebra.apply_sizes(&self.sizes, &mut self.reaches);
+        // At an unconstrained minimum every term vanishes, and only curvature tells what is small.
+        for (j, scale) in self.scales.iter_mut().enumerate() {
+            *scale =
+                model.gradient[j].abs() + FLOOR * model.curvature[j].abs() * self.sizes[j].min(1.0 / FLOOR);
+        }
+        model.algebra.pull_sizes(&answer.multipliers, &mut self.scales);
+        self.scales.iter().zip(&self.sizes).fold(0.0, |force, (scale, size)| larger(force, scale * size))
     }
 }

@@ -1,96 +1,84 @@
-//! Solving a batch of instances of a family, with no learning.
+//! Solving a batch of instances of a family, with no learning, and differentiating the solutions.
 //!
-//! An instance is solved when its point meets the first-order optimality conditions. That is the global
-//! minimum of a convex problem, and otherwise a local one.
+//! An instance is solved when its point meets the optimality conditions. That is the global minimum of a
+//! convex problem, and otherwise a local one.
 
+mod active;
 mod answer;
+mod attempts;
 mod certificate;
-mod local;
+mod derivative;
+mod feasibility;
+mod interior;
+mod model;
+mod plan;
 mod quadratic;
-mod sqp;
+mod system;
+mod units;
+mod warm;
+mod wells;
+mod workspace;
+
+use karush_core::{OnFailure, Result, Solution, Status, batch, require, threads};
+use karush_expr::{Family, Instances};
 
 use answer::Answer;
-use karush_convex::{Cache, Reuse};
-use karush_core::{OnFailure, Result, Solution, Status, batch, require, threads};
-use karush_expr::Instances;
-use local::Local;
+use attempts::Attempts;
+pub use derivative::{Linearization, Outputs};
+use model::Model;
+pub use plan::MAX_SPARSE_WORK;
+use plan::Plan;
+use warm::Guesses;
+pub use warm::Multipliers;
 
-/// The most entries in the dense Hessian and Jacobian of one instance together.
-pub const MAX_DENSE_ENTRIES: usize = 1 << 24;
+/// By default, the largest error in the optimality conditions that counts as solved.
+pub const TOL: f64 = 1e-6;
 
 /// How to solve.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// The largest relative error in the optimality conditions that counts as solved.
-    pub tol: f64,
+    /// The largest error in the optimality conditions that counts as solved, at which the work stops. By
+    /// default [`TOL`] counts as solved, and the work goes on to a thousandth of that where it can.
+    pub tol: Option<f64>,
     /// The most iterations from one start, or none for the method's own limit.
     pub max_iter: Option<u32>,
     /// What to do about instances that are not solved.
     pub on_failure: OnFailure,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self { tol: 1e-9, max_iter: None, on_failure: OnFailure::Raise }
-    }
+/// Does the symbolic work on `family` now, which its first solve would otherwise do.
+pub fn prepare(family: &Family) -> Result<()> {
+    Plan::of(family).map(drop)
 }
 
 /// Solves every instance. If the instances have points, those are tried before the family's own start.
 pub fn solve(instances: &Instances, options: &Options) -> Result<Solution> {
-    let (family, tol) = (instances.family(), options.tol);
-    let (variables, constraints) = (family.variables(), family.constraints());
+    solve_warm(instances, None, options)
+}
+
+/// Like [`solve`], given multipliers to go with the instances' points. Those that are positive mark the
+/// constraints that are guessed to be active.
+pub fn solve_warm(
+    instances: &Instances,
+    multipliers: Option<&Multipliers>,
+    options: &Options,
+) -> Result<Solution> {
+    let (family, tol) = (instances.family(), options.tol.unwrap_or(TOL));
     require!(tol > 0.0 && tol < 1.0, "tol must be between 0 and 1, not {tol}");
-    require!(
-        variables + constraints <= MAX_DENSE_ENTRIES / variables,
-        "{variables} variables and {constraints} constraints are past the exact solver's limit of \
-         {MAX_DENSE_ENTRIES} entries in dense matrices"
-    );
-    batch::entries("the solution", &[instances.count(), variables + constraints])?;
-    let cache = instances.share_matrices().then(|| Cache::new(Reuse::Constant));
-    let mut answers = vec![Answer::default(); instances.count()];
-    let worker = || Worker { local: Local::new(family), cache: cache.as_ref(), has_matrices: false };
-    threads::for_each(answers.iter_mut().enumerate(), worker, |worker, (instance, answer)| {
-        *answer = worker.solve(instances, instance, options)?;
+    batch::entries("the solution", &[instances.count(), family.variables() + family.constraints()])?;
+    let (plan, guesses) = (Plan::of(family)?, Guesses::new(instances, multipliers)?);
+    let mut answers = vec![Answer { status: Status::Invalid, ..Answer::default() }; instances.count()];
+    if family.is_quadratic() && family.has_objective() && !answers.is_empty() {
+        quadratic::solve(instances, &guesses, options, &mut answers)?;
+    }
+    let open = answers.iter_mut().enumerate().filter(|(_, answer)| answer.status == Status::Invalid);
+    let attempts = || Attempts::new(Model::new(family, plan), options);
+    threads::for_each(open.collect::<Vec<_>>().into_iter(), attempts, |attempts, (instance, answer)| {
+        *answer = match instances.nan_in(instance) {
+            Some(_) => Answer { status: Status::Invalid, ..Answer::new(family, "") },
+            None => attempts.solve(instances, &guesses, instance)?,
+        };
         Ok(())
     })?;
     answer::assemble(instances, &answers).settle(options.on_failure)
-}
-
-/// One thread's workspace.
-struct Worker<'a> {
-    local: Local<'a>,
-    /// Present if all instances share their matrices.
-    cache: Option<&'a Cache>,
-    has_matrices: bool,
-}
-
-impl Worker<'_> {
-    /// Chooses the method: the QP solver for a convex QP, and SQP for all else.
-    fn solve(&mut self, instances: &Instances, instance: usize, options: &Options) -> Result<Answer> {
-        let family = instances.family();
-        let invalid =
-            Answer { status: Status::Invalid, ..Answer::new(family, vec![0.0; family.variables()], "") };
-        if instances.nan_in(instance).is_some() {
-            return Ok(invalid);
-        }
-        self.local.probe.load(instances, &[instance]);
-        let guess = instances.point(instance).filter(|guess| guess.iter().all(|entry| entry.is_finite()));
-        if family.is_quadratic() {
-            let local = &mut self.local;
-            let warm =
-                guess.and_then(|guess| local.move_to(guess).then(|| quadratic::contacts(local, guess)));
-            if !(local.move_to(&invalid.y)
-                && (self.has_matrices || local.differentiate(&invalid.multipliers)?))
-            {
-                return Ok(invalid);
-            }
-            self.has_matrices = self.cache.is_some();
-            let answer = quadratic::solve(local, warm, self.cache, options)?;
-            // The data is finite, so only a nonconvex cost is invalid.
-            if answer.status != Status::Invalid {
-                return Ok(answer);
-            }
-        }
-        sqp::solve(&mut self.local, guess, options)
-    }
 }

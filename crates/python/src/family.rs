@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use karush::expr::{Encoded, Instances, Parameter, Values};
 use karush::ndarray::ArrayViewD;
-use karush::nonlinear::{self, Options};
+use karush::nonlinear::{self, Linearization, Multipliers, Options};
+use karush::{Dual, Status};
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -13,6 +14,15 @@ use crate::{call, convert};
 
 /// Parameter arrays by name.
 pub type Data<'py> = BTreeMap<String, PyReadonlyArrayDyn<'py, f64>>;
+
+/// `(eq, ineq, lb, ub)`.
+type Duals<'py> = [PyReadonlyArrayDyn<'py, f64>; 4];
+/// The minimizers, the multipliers and the statuses.
+type Point<'py> = (PyReadonlyArrayDyn<'py, f64>, Duals<'py>, PyReadonlyArrayDyn<'py, i8>);
+
+fn multipliers<'a>([eq, ineq, lb, ub]: &'a Duals<'_>) -> Multipliers<'a> {
+    Dual { eq, ineq, lb, ub }.map(|array| array.as_array())
+}
 
 /// Views of `data`, which may be read without the GIL.
 pub fn named<'a>(data: &'a Data<'_>) -> Vec<(&'a str, ArrayViewD<'a, f64>)> {
@@ -28,7 +38,7 @@ pub fn options(
 ) -> PyResult<Options> {
     let max_iter = max_iter.map(|limit| convert::count("max_iter", limit)).transpose()?;
     Ok(Options {
-        tol: tol.unwrap_or(Options::default().tol),
+        tol,
         max_iter: max_iter.map(|limit| limit.try_into().unwrap_or(u32::MAX)),
         on_failure: on_failure.parse().map_err(|error| call::exception(py, error))?,
     })
@@ -36,6 +46,24 @@ pub fn options(
 
 #[pyclass(frozen, module = "karush._native")]
 pub struct Family(pub karush::Family);
+
+impl Family {
+    /// Runs `work` on the solutions `at` of the instances in `data`.
+    fn linearized<T: Send>(
+        &self,
+        py: Python<'_>,
+        data: &Data,
+        (x, dual, status): &Point,
+        work: impl FnOnce(&Linearization) -> karush::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (data, x, dual) = (named(data), x.as_array(), multipliers(dual));
+        let status = status.as_array().mapv(|code| Status::try_from(code).unwrap_or_default());
+        call::released(py, || {
+            let instances = Instances::new(&self.0, &data)?.with_points("x", x)?;
+            work(&Linearization::new(&instances, &dual, status.view())?)
+        })
+    }
+}
 
 #[pymethods]
 impl Family {
@@ -85,21 +113,51 @@ impl Family {
         &self,
         py: Python<'py>,
         data: Data,
-        start: convert::Optional,
+        warm: Option<(PyReadonlyArrayDyn<f64>, Option<Duals>)>,
         tol: Option<f64>,
         max_iter: Option<i64>,
         on_failure: &str,
     ) -> PyResult<Bound<'py, PyTuple>> {
         let (data, options) = (named(&data), options(py, tol, max_iter, on_failure)?);
-        let start = start.as_ref().map(|start| start.as_array());
+        let start = warm.as_ref().map(|(start, _)| start.as_array());
+        let dual = warm.as_ref().and_then(|(_, dual)| dual.as_ref().map(multipliers));
         let solve = || {
             let mut instances = Instances::new(&self.0, &data)?;
             if let Some(start) = start {
                 instances = instances.with_points("start", start)?;
             }
-            nonlinear::solve(&instances, &options)
+            nonlinear::solve_warm(&instances, dual.as_ref(), &options)
         };
         convert::solution(py, call::released(py, solve)?)
+    }
+
+    fn prepare(&self, py: Python<'_>) -> PyResult<()> {
+        call::released(py, || nonlinear::prepare(&self.0))
+    }
+
+    fn vjp<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+        at: Point,
+        cotangents: [convert::Optional; 6],
+        wanted: Vec<bool>,
+    ) -> PyResult<Vec<Option<Bound<'py, PyArrayDyn<f64>>>>> {
+        let cotangents = convert::views(&cotangents).into();
+        let gradients = self.linearized(py, &data, &at, |at| at.vjp(cotangents, &wanted))?;
+        Ok(gradients.into_iter().map(|gradient| Some(gradient?.into_pyarray(py))).collect())
+    }
+
+    fn jvp<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+        at: Point,
+        tangents: Vec<convert::Optional>,
+    ) -> PyResult<[Bound<'py, PyArrayDyn<f64>>; 6]> {
+        let tangents: Vec<_> = tangents.iter().map(|tangent| Some(tangent.as_ref()?.as_array())).collect();
+        let changes = self.linearized(py, &data, &at, |at| at.jvp(&tangents))?;
+        Ok(<[_; 6]>::from(changes).map(|array| array.into_pyarray(py)))
     }
 
     fn evaluate<'py>(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from karush import _native
-from karush._arrays import FLOAT32, FLOAT64, Array, as_array, as_float64, copy_as, result_dtype
+from karush._arrays import FLOAT32, FLOAT64, Array, as_array, as_float64, as_weight, copy_as, result_dtype
 from karush._qp.operation import (
     INPUTS,
     MATRICES,
@@ -69,7 +69,7 @@ class NumpyQPSolution(QPSolution[Array]):
             raise ValueError(f"{unknown[0]!r} is neither an input of this problem nor a kind of multiplier")
         weights = {"x": x, "value": value, **{k: duals.get(k) for k in Dual._fields}, "violation": violation}
         outputs = outputs_of(self)
-        cotangent = [_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=False)]
+        cotangent = [as_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=False)]
         gradients = self._operation.vjp(self._inputs, outputs, cotangent, [name in names for name in INPUTS])
         return {name: _like(given[name], gradients[_PLACES[name]]) for name in names}
 
@@ -90,16 +90,6 @@ class NumpyQPSolution(QPSolution[Array]):
         if _native.fingerprint(self._watched) != self._fingerprint:
             raise ValueError("an input or a result was modified in place after the solve; solve again")
         return {name: value for part in self._given for name, value in part.items() if value is not None}
-
-
-def _weight(name: str, weight: ArrayLike | None, output: Array) -> Array | None:
-    if weight is None:
-        return None
-    array = as_array(f"the weight on {name}", weight)
-    try:
-        return np.broadcast_to(array, output.shape)
-    except ValueError:
-        raise ValueError(f"the weight on {name} has shape {array.shape}, not {output.shape}") from None
 
 
 def _like(given: Any, gradient: Any) -> Any:

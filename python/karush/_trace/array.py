@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -10,7 +12,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-from karush._trace.tape import Ids, Tape
+from karush._sparse import is_scipy_sparse
+from karush._trace.tape import Ids, Tape, check_size
 
 Rule = Callable[..., Any]
 
@@ -21,7 +24,7 @@ FUNCTIONS: dict[Rule, Rule] = {}
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 _REDUCTIONS: dict[str, Rule] = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
-_METHODS = {"clip", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "trace", "var"}
+_METHODS = {"clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "trace", "var"}
 _ARRANGEMENTS = {"copy", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes"}
 _ARRANGEMENTS |= {"take", "transpose"}
 _NO_BRANCHES = (
@@ -101,6 +104,12 @@ class Traced(NDArrayOperatorsMixin):
             raise _UntraceableAttribute(f"ndarray.{name} cannot be traced")
         raise AttributeError(f"a traced array has no attribute {name!r}")
 
+    def __mul__(self, other: Any) -> Any:
+        return self @ other if self.ndim and _multiplies_as_matrix(other) else super().__mul__(other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return other @ self if self.ndim and _multiplies_as_matrix(other) else super().__rmul__(other)
+
     def __bool__(self) -> NoReturn:
         raise TraceError(f"the truth of a traced value cannot be traced: {_NO_BRANCHES}")
 
@@ -116,6 +125,9 @@ class Traced(NDArrayOperatorsMixin):
         """An array of traced scalars, which is what `np.array([y[0], y[1]])` needs."""
         if dtype is not None and dtype != np.object_:
             self.__float__()
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse."):
+            # SciPy's operators defer to the other operand only if it becomes a lone object.
+            return np.empty((), object)
         entries = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
             entries[index] = self[index]
@@ -125,6 +137,9 @@ class Traced(NDArrayOperatorsMixin):
         name, (out,) = ufunc.__name__, kwargs.pop("out", (None,))[:1]
         if method == "reduce" and name in _REDUCTIONS and out is None:
             return _REDUCTIONS[name](*inputs, **{"axis": 0, **kwargs})
+        if method == "outer" and not kwargs and out is None:
+            left, right = (lift(self.tape, operand) for operand in inputs)
+            return self._apply(name, left.reshape(left.shape + (1,) * right.ndim), right)
         if method != "__call__":
             raise TraceError(f"numpy.{name}.{method} cannot be traced")
         if kwargs:
@@ -154,6 +169,8 @@ class Traced(NDArrayOperatorsMixin):
     def _apply(self, name: str, *operands: Any) -> Any:
         if name in _COMPARISONS:
             raise TraceError(f"the comparison numpy.{name} cannot be traced: {_NO_BRANCHES}")
+        if name == "matmul" and any(map(is_scipy_sparse, operands)):
+            return _sparse_product(*operands)
         if name not in UFUNCS:
             raise TraceError(f"{'numpy.' if hasattr(np, name) else ''}{name} cannot be traced")
         return UFUNCS[name](*(lift(self.tape, operand) for operand in operands))
@@ -167,6 +184,9 @@ def lift(tape: Tape, value: Any) -> Traced:
         return value
     if isinstance(value, list | tuple) and any(isinstance(item, Traced) for item in value):
         return Traced(tape, np.stack([lift(tape, item).ids for item in value]))
+    if is_scipy_sparse(value):
+        check_size(math.prod(value.shape))
+        value = value.toarray()
     array = np.asarray(value)
     if array.dtype == object and (array.ndim > 0 or isinstance(array.item(), Traced)):
         ids = np.array([lift(tape, entry).ids for entry in array.flat], np.intp)
@@ -175,6 +195,35 @@ def lift(tape: Tape, value: Any) -> Traced:
         kind = f"an array of {array.dtype}" if type(value) is np.ndarray else type(value).__name__
         raise TraceError(f"{kind} cannot be traced: only real numbers and plain arrays of them can")
     return Traced.of(tape, tape.constant(array), array.shape)
+
+
+def _multiplies_as_matrix(value: Any) -> bool:
+    """For SciPy's older sparse matrices, `*` is the matrix product."""
+    return is_scipy_sparse(value) and isinstance(value, sys.modules["scipy.sparse"].spmatrix)
+
+
+def _sparse_product(left: Any, right: Any) -> Any:
+    """A SciPy sparse matrix times a traced vector or matrix, in either order, on the stored entries alone."""
+    shapes = f"shapes {left.shape} and {right.shape}"
+    if not (1 <= left.ndim <= 2 and 1 <= right.ndim <= 2 and left.shape[-1] == right.shape[0]):
+        raise ValueError(f"{shapes} cannot be multiplied as matrices, one of which is sparse")
+    if isinstance(left, Traced):
+        return _sparse_product(right.T, left.T).T
+    entries, columns = left.tocoo(), right.reshape(len(right), math.prod(right.shape[1:]))
+    rows = entries.coords[0] if left.ndim == 2 else np.zeros(entries.nnz, np.intp)
+    terms, width = entries.data[:, None] * columns[entries.coords[-1]], columns.shape[1]
+    shape = left.shape[:-1] + right.shape[1:]
+    return scatter(terms, rows.astype(np.intp)[:, None] * width + np.arange(width), math.prod(shape)).reshape(
+        shape
+    )
+
+
+def scatter(terms: Traced, targets: Ids, size: int) -> Traced:
+    """A vector of `size` zeros, to which each of `terms` is added at its target."""
+    tape = terms.tape
+    return Traced.of(
+        tape, tape.record("scatter", [terms.node(), tape.indices.add(targets), size], size), (size,)
+    )
 
 
 def _checked_key(key: Any) -> Any:

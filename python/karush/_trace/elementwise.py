@@ -9,7 +9,8 @@ import numpy as np
 from karush._trace.array import UFUNCS, Traced
 
 _UNARY = (
-    "negative absolute sign sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh expit"
+    "negative absolute sign sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh "
+    "arcsinh arccosh expit"
 )
 _BINARY = "add subtract multiply divide maximum arctan2"
 
@@ -54,6 +55,7 @@ UFUNCS.update(
     logaddexp=lambda a, b: a + _unary("softplus", b - a),
     logit=lambda a: np.log(a) - np.log1p(-a),
     arctanh=lambda a: (np.log1p(a) - np.log1p(-a)) / 2,
+    log_expit=lambda a: -_unary("softplus", -a),
     deg2rad=lambda a: a * (math.pi / 180),
     radians=lambda a: a * (math.pi / 180),
     rad2deg=lambda a: a * (180 / math.pi),

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from karush._trace.array import FUNCTIONS, UFUNCS, Rule, Traced, TraceError, lift
+from karush._trace.array import FUNCTIONS, UFUNCS, Rule, Traced, TraceError, lift, scatter
 from karush._trace.tape import Tape
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -101,13 +101,16 @@ def _diff(tape: Tape, a: Any, n: int = 1, axis: int = -1) -> Any:
     return np.moveaxis(rows, 0, axis)
 
 
-@_rule(np.cumsum)
-def _cumsum(tape: Tape, a: Any, axis: int | None = None) -> Any:
-    """Sums over windows that double in length."""
+def _accumulate(function: Rule, tape: Tape, a: Any, axis: int | None = None) -> Any:
+    """Over windows that double in length."""
     sums = np.moveaxis(a.ravel() if axis is None else a, axis or 0, 0).copy()
     for shift in (2**power for power in range(max(len(sums) - 1, 0).bit_length())):
-        sums[shift:] = sums[shift:] + sums[:-shift]
+        sums[shift:] = function(sums[shift:], sums[:-shift])
     return np.moveaxis(sums, 0, axis or 0)
+
+
+FUNCTIONS[np.cumsum] = partial(_accumulate, np.add)
+FUNCTIONS[np.cumprod] = partial(_accumulate, np.multiply)
 
 
 def _reduce(fold: Rule, tape: Tape, a: Traced, axis: Axes = None, *, keepdims: bool = False) -> Any:
@@ -121,9 +124,17 @@ def _reduce(fold: Rule, tape: Tape, a: Traced, axis: Axes = None, *, keepdims: b
 
 
 def _sum_rows(rows: Traced) -> Traced:
-    tape, (count, length) = rows.tape, rows.shape
-    targets = tape.indices.add(np.repeat(np.arange(count), length))
-    return Traced.of(tape, tape.record("scatter", [rows.node(), targets, count], count), (count,))
+    count, length = rows.shape
+    return scatter(rows, np.repeat(np.arange(count), length), count)
+
+
+@_rule(np.bincount)
+def _bincount(tape: Tape, x: Any, weights: Any = None, minlength: int = 0) -> Traced:
+    if isinstance(x, Traced):
+        raise TraceError("numpy.bincount can be traced in its weights alone")
+    return scatter(
+        lift(tape, weights), np.asarray(x), len(np.bincount(x, np.zeros(np.shape(weights)), minlength))
+    )
 
 
 def _fold_rows(function: Rule, rows: Any) -> Any:
@@ -182,6 +193,48 @@ UFUNCS["vecdot"] = lambda a, b: (a * b).sum(-1)
 FUNCTIONS[np.outer] = lambda tape, a, b: lift(tape, a).reshape(-1, 1) * lift(tape, b).ravel()
 FUNCTIONS[np.vdot] = lambda tape, a, b: lift(tape, a).ravel() @ lift(tape, b).ravel()
 FUNCTIONS[np.linalg.multi_dot] = lambda tape, arrays: reduce(np.dot, arrays)
+
+
+@_rule(np.polyval)
+def _polyval(tape: Tape, p: Any, x: Any) -> Any:
+    return reduce(lambda total, coefficient: total * x + coefficient, p, lift(tape, np.zeros(np.shape(x))))
+
+
+@_rule(np.cross)
+def _cross(tape: Tape, a: Any, b: Any) -> Any:
+    a, b, after, before = lift(tape, a), lift(tape, b), [1, 2, 0], [2, 0, 1]
+    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
+        raise ValueError(f"a cross product needs last axes of length 3, not shapes {a.shape} and {b.shape}")
+    return a[..., after] * b[..., before] - a[..., before] * b[..., after]
+
+
+@_rule(np.kron)
+def _kron(tape: Tape, a: Any, b: Any) -> Any:
+    a, b = lift(tape, a).ids, lift(tape, b).ids
+    return Traced(tape, np.kron(a, np.ones_like(b))) * Traced(tape, np.kron(np.ones_like(a), b))
+
+
+@_rule(np.convolve)
+def _convolve(tape: Tape, a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = lift(tape, a), lift(tape, v)
+    short, length = min(len(a), len(v)), len(np.convolve(np.ones(a.shape), np.ones(v.shape), mode))  # type: ignore[call-overload]
+    full = scatter(a[:, None] * v, np.add.outer(range(len(a)), range(len(v))), len(a) + len(v) - 1)
+    return full[{"full": 0, "same": (short - 1) // 2, "valid": short - 1}[mode] :][:length]
+
+
+@_rule(np.trapezoid)
+def _trapezoid(tape: Tape, y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    heights = np.moveaxis(y, axis, -1)
+    widths = dx if x is None else np.diff(np.moveaxis(x, axis, -1) if np.ndim(x) > 1 else x)
+    return (widths * (heights[..., 1:] + heights[..., :-1])).sum(-1) / 2
+
+
+@_rule(np.average)
+def _average(tape: Tape, a: Any, axis: int | None = None, weights: Any = None) -> Any:
+    a, weights = lift(tape, a), lift(tape, np.ones(np.shape(a)) if weights is None else weights)
+    if axis is not None and weights.ndim == 1:
+        a, axis = np.moveaxis(a, axis, -1), -1
+    return (a * weights).sum(axis) / weights.sum(axis)
 
 
 @_rule(np.tensordot)

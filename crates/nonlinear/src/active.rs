@@ -1,0 +1,146 @@
+//! Newton's method on the constraints that seem active, which revises that guess at every step.
+//!
+//! It finishes an interior-point run, and it is all that a good warm start needs. Its answers are exactly
+//! complementary. It has no line search, so it gives up as soon as it strays.
+
+use karush_convex::kkt::{accumulate, fold_pairs, larger};
+use karush_core::Result;
+
+use crate::answer::Answer;
+use crate::model::Model;
+use crate::workspace::Workspace;
+
+/// The damping that may hide curvature which is only the error of a nearby point.
+const SLIGHT: f64 = 1e-6;
+/// By what factor the error may exceed its least so far. It does rise while the guess changes.
+const STRAY: f64 = 1e3;
+
+pub struct ActiveSet {
+    /// The iterate, to be set before solving. A variable is held where its bound multiplier is not zero.
+    pub answer: Answer,
+    /// The best certified iterate.
+    best: Answer,
+    slope: Vec<f64>,
+    step: Vec<f64>,
+}
+
+impl ActiveSet {
+    pub fn new(model: &Model) -> Self {
+        let (answer, slope) = (Answer::new(model.family, "active_set"), model.gradient.clone());
+        Self { best: answer.clone(), answer, step: vec![0.0; slope.len() + model.constraints.len()], slope }
+    }
+
+    /// Returns whether it made `answer` a certified point at which the model is convex along the active
+    /// constraints. Inequality multipliers that are not positive mark the rows that seem slack.
+    pub fn solve(&mut self, space: &mut Workspace, most_steps: u32) -> Result<bool> {
+        let (mut previous, mut least, mut certified) = (f64::INFINITY, f64::INFINITY, false);
+        // Steps cost little here, and finite differences of a solution need all of its digits.
+        let aim = if space.aim < space.tol { 1e-3 * space.aim } else { space.aim };
+        self.hold_marked(&space.model);
+        for count in 0..=most_steps {
+            if !self.evaluate(space)? {
+                break;
+            }
+            if count == 0 {
+                space.units.measure(&mut space.model, &self.answer.y);
+            }
+            let changes = self.revise(space);
+            let error = self.error(space);
+            if count > 0 && (error <= space.tol || error >= previous) {
+                let residual = space.certify(&mut self.answer, &self.slope);
+                if residual.meets(aim) {
+                    return Ok(true);
+                }
+                if residual.meets(space.tol)
+                    && !(certified && self.best.residual.relative < residual.relative)
+                {
+                    self.best.copy_from(&self.answer);
+                    certified = true;
+                }
+                if residual.meets(space.aim) && error > 0.1 * previous {
+                    break;
+                }
+            }
+            let stuck = changes == 0 && error > 0.9 * previous && count > 1;
+            if count == most_steps || stuck || error > STRAY * least.max(1e-6) {
+                break;
+            }
+            // Close to the solution the last factorization serves as well as a new one.
+            let reuse = count > 0 && changes == 0 && error < 1e-2 * previous && error < 1e-4;
+            if !(reuse || (space.may_step()? && self.factor(space)?)) {
+                break;
+            }
+            self.advance(space);
+            (previous, least) = (error, least.min(error));
+        }
+        if certified {
+            self.answer.copy_from(&self.best);
+        }
+        Ok(certified)
+    }
+
+    /// Puts each variable that has a bound multiplier on that bound.
+    fn hold_marked(&mut self, model: &Model) {
+        let (lb, ub) = model.family.bounds();
+        for (j, (y, &multiplier)) in self.answer.y.iter_mut().zip(&self.answer.bound_multipliers).enumerate()
+        {
+            let bound = if multiplier > 0.0 { ub[j] } else { lb[j] };
+            *y = if multiplier != 0.0 && bound.is_finite() { bound } else { *y };
+        }
+    }
+
+    fn evaluate(&mut self, space: &mut Workspace) -> Result<bool> {
+        let (Answer { y, multipliers, .. }, model) = (&mut self.answer, &mut space.model);
+        model.family.project(y);
+        multipliers[model.family.equalities()..].iter_mut().for_each(|entry| *entry = larger(0.0, *entry));
+        Ok(model.move_to(y) && model.linearize(multipliers, &mut self.slope)?)
+    }
+
+    /// Holds the variables that are pushed against a bound, and the rows that are violated or have a
+    /// multiplier. Returns how many changed sides.
+    fn revise(&mut self, space: &mut Workspace) -> usize {
+        let (model, mut changes) = (&space.model, 0);
+        let ((lb, ub), equalities) = (model.family.bounds(), model.family.equalities());
+        let (stiffness, compliance) = space.system.diagonal.split_at_mut(lb.len());
+        let mut set = |entry: &mut f64, dropped: bool| {
+            let new = if dropped { f64::INFINITY } else { 0.0 };
+            changes += usize::from(std::mem::replace(entry, new) != new);
+        };
+        for (j, (&y, &slope)) in self.answer.y.iter().zip(&self.slope).enumerate() {
+            let held = (y == lb[j] && slope >= 0.0) || (y == ub[j] && slope <= 0.0);
+            self.answer.bound_multipliers[j] = if held { -slope } else { 0.0 };
+            set(&mut stiffness[j], held);
+        }
+        for (i, (&value, &multiplier)) in model.constraints.iter().zip(&self.answer.multipliers).enumerate() {
+            set(&mut compliance[i], i >= equalities && multiplier == 0.0 && value <= 0.0);
+        }
+        changes
+    }
+
+    /// Writes the right side of the Newton system, and returns its largest entry in units.
+    fn error(&mut self, Workspace { model, units, system, .. }: &Workspace) -> f64 {
+        let residuals = self.slope.iter().chain(&model.constraints);
+        for ((out, residual), diagonal) in self.step.iter_mut().zip(residuals).zip(&system.diagonal) {
+            *out = if *diagonal == 0.0 { -residual } else { 0.0 };
+        }
+        let (forces, values) = self.step.split_at(self.slope.len());
+        let dual = fold_pairs(forces, &units.sizes, |force, size| force.abs() * size, larger) / units.cost;
+        dual.max(fold_pairs(values, &units.rows, |value, unit| value.abs() / unit, larger))
+    }
+
+    fn factor(&mut self, Workspace { model, units, system, .. }: &mut Workspace) -> Result<bool> {
+        if !model.curve(1.0, &self.answer.multipliers)? {
+            return Ok(false);
+        }
+        system.balance(units.current_cost(model), units);
+        units.cost = units.cost.max(units.current_cost(model));
+        Ok(system.factor(model, units, 0.0)? || system.factor(model, units, SLIGHT)?)
+    }
+
+    fn advance(&mut self, Workspace { model, system, .. }: &mut Workspace) {
+        system.solve(model, &mut self.step, 0);
+        let (dy, dm) = self.step.split_at(self.slope.len());
+        accumulate(&mut self.answer.y, 1.0, dy);
+        accumulate(&mut self.answer.multipliers, 1.0, dm);
+    }
+}

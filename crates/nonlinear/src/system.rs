@@ -1,0 +1,129 @@
+//! The Newton system, made solvable in any order of elimination and convex along the constraints.
+
+use karush_convex::kkt::accumulate;
+use karush_core::Result;
+
+use crate::model::Model;
+use crate::units::Units;
+
+/// The regularization of the variables and of the rows, in units. A row that is eliminated before its variables
+/// loses as many digits as its own is small.
+const STIFFNESS: f64 = 1e-11;
+const COMPLIANCE: f64 = 1e-10;
+/// The factor between one damping and the next that is tried.
+const GROWTH: f64 = 8.0;
+/// The damping past which a model is given up.
+const MOST_DAMPING: f64 = 1e20;
+
+pub struct System {
+    /// `(stiffness, compliance)`, to be set before factoring.
+    pub diagonal: Vec<f64>,
+    /// The multiple of the identity in `H`, in units, at the last factorization.
+    pub damping: f64,
+    /// The last damping that was needed.
+    remembered: f64,
+    /// Whether the last step needed so much that it is not worth trying without.
+    is_concave: bool,
+    /// The unit of the objective at the last factorization.
+    force: f64,
+    regularized: Vec<f64>,
+    residual: Vec<f64>,
+    rhs: Vec<f64>,
+}
+
+impl System {
+    pub fn new(model: &Model) -> Self {
+        let zeros = vec![0.0; model.gradient.len() + model.constraints.len()];
+        let [diagonal, regularized, residual, rhs] = std::array::from_fn(|_| zeros.clone());
+        Self {
+            diagonal,
+            damping: 0.0,
+            remembered: 0.0,
+            is_concave: false,
+            force: 1.0,
+            regularized,
+            residual,
+            rhs,
+        }
+    }
+
+    /// Forgets the damping of earlier steps.
+    pub fn reset(&mut self) {
+        (self.damping, self.remembered, self.is_concave) = (0.0, 0.0, false);
+    }
+
+    /// Sets the objective's unit for the next factorizations, unless `force` has vanished.
+    pub fn balance(&mut self, force: f64, units: &Units) {
+        self.force = if force > 1e-200 { force } else { units.cost };
+    }
+
+    /// Factors with this damping. Returns whether the model is then convex along the constraints.
+    pub fn factor(&mut self, model: &mut Model, units: &Units, damping: f64) -> Result<bool> {
+        self.damping = damping;
+        let (force, n) = (self.force, units.sizes.len());
+        let (variables, rows) = self.regularized.split_at_mut(n);
+        for ((out, given), size) in variables.iter_mut().zip(&self.diagonal).zip(&units.sizes) {
+            *out = given + force * (damping + STIFFNESS / (size * size));
+        }
+        for ((out, given), unit) in rows.iter_mut().zip(&self.diagonal[n..]).zip(&units.rows) {
+            *out = given + COMPLIANCE / force * unit * unit;
+        }
+        Ok(model.algebra.factor(&model.curvature, &self.regularized)? == 0)
+    }
+
+    /// Factors with about the least damping, from `least` up, that makes the model convex along the
+    /// constraints (after Waechter and Biegler). Returns whether there is any.
+    pub fn factor_convex(&mut self, model: &mut Model, units: &Units, least: f64) -> Result<bool> {
+        if !self.is_concave && self.factor(model, units, least)? {
+            return Ok(true);
+        }
+        let first = if self.remembered == 0.0 { 1e-2 } else { self.remembered / 3.0 };
+        let mut damping = first.max(GROWTH * least).max(1e-8);
+        while damping < MOST_DAMPING {
+            if self.factor(model, units, damping)? {
+                (self.remembered, self.is_concave) = (damping, damping > 4e-3);
+                return Ok(true);
+            }
+            damping *= GROWTH;
+        }
+        Ok(false)
+    }
+
+    /// Overwrites a right-hand side with the solution. Each of the `refinements` removes most of the error
+    /// that regularization and rounding leave.
+    pub fn solve(&mut self, model: &mut Model, vector: &mut [f64], refinements: usize) {
+        mask(vector, &self.diagonal);
+        if refinements > 0 {
+            self.rhs.copy_from_slice(vector);
+        }
+        model.algebra.solve(vector);
+        for _ in 0..refinements {
+            self.find_residual(model, vector);
+            model.algebra.solve(&mut self.residual);
+            accumulate(vector, 1.0, &self.residual);
+        }
+    }
+
+    fn find_residual(&mut self, model: &mut Model, vector: &[f64]) {
+        let n = model.gradient.len();
+        let ((u, w), (gradient, values)) = (vector.split_at(n), self.residual.split_at_mut(n));
+        (0..n).for_each(|j| gradient[j] = (self.diagonal[j] + self.damping * self.force) * u[j]);
+        model.algebra.bend(&model.curvature, u, gradient);
+        model.algebra.pull(w, gradient);
+        model.algebra.apply(u, values);
+        values
+            .iter_mut()
+            .zip(&self.diagonal[n..])
+            .zip(w)
+            .for_each(|((out, compliance), w)| *out -= compliance * w);
+        self.residual.iter_mut().zip(&self.rhs).for_each(|(error, rhs)| *error = rhs - *error);
+        mask(&mut self.residual, &self.diagonal);
+    }
+}
+
+/// Zeroes the dropped unknowns.
+fn mask(vector: &mut [f64], diagonal: &[f64]) {
+    for (entry, diagonal) in vector.iter_mut().zip(diagonal) {
+        *entry = if *diagonal < f64::INFINITY { *entry } else { 0.0 };
+    }
+}

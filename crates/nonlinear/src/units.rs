@@ -1,0 +1,127 @@
+//! The sizes against which a method judges variables, constraints and the objective.
+//!
+//! Newton steps do not depend on units, so no matrix is ever scaled. Only what is compared or added needs
+//! them: errors, the first slacks and multipliers, and the regularization.
+
+use karush_convex::kkt::{fold_pairs, larger};
+use karush_core::Result;
+
+use crate::model::Model;
+
+/// How far from the start, as a share of each variable's size, the units are measured a second time.
+const ASIDE: f64 = 0.01;
+
+#[derive(Clone)]
+pub struct Units {
+    /// Of each variable: its magnitude, but at least 1.
+    pub sizes: Vec<f64>,
+    /// Of each constraint: how far it moves when the variables change by their sizes.
+    pub rows: Vec<f64>,
+    /// Of the objective: how far one variable can move it.
+    pub cost: f64,
+    scratch: Vec<f64>,
+}
+
+impl Units {
+    pub fn new(model: &Model) -> Self {
+        let rows = model.constraints.clone();
+        Self { sizes: model.gradient.clone(), scratch: rows.clone(), rows, cost: 1.0 }
+    }
+
+    pub fn reset(&mut self) {
+        self.sizes.fill(1.0);
+        self.rows.fill(1.0);
+        self.cost = 1.0;
+    }
+
+    pub fn follow(&mut self, point: &[f64]) {
+        self.sizes.iter_mut().zip(point).for_each(|(size, y)| *size = larger(1.0, y.abs()));
+    }
+
+    /// The objective's unit where the model is now.
+    pub fn force(&self, model: &Model) -> f64 {
+        fold_pairs(&model.gradient, &self.sizes, |slope, size| slope.abs() * size, larger)
+    }
+
+    /// The same, but no less than its curvature suggests, since every slope may vanish at a minimum.
+    pub fn current_cost(&self, model: &Model) -> f64 {
+        let bend = fold_pairs(&model.curvature, &self.sizes, |entry, size| entry.abs() * size * size, larger);
+        self.force(model).max(1e-3 * bend)
+    }
+
+    /// Whether a constraint of this `unit` seems active: its multiplier is larger than its slack.
+    pub fn outweighs(&self, multiplier: f64, slack: f64, unit: f64) -> bool {
+        multiplier > 0.0 && multiplier * unit * unit >= slack * self.cost
+    }
+
+    /// Measures at `point`, where the model has been linearized.
+    pub fn measure(&mut self, model: &mut Model, point: &[f64]) {
+        self.clear(point);
+        self.widen(model);
+        self.settle(model);
+    }
+
+    /// Measures at `point` and beside it, since slopes often vanish at a start. Leaves the model linearized
+    /// at `point` if it is smooth there, and tells whether it is.
+    pub fn survey(
+        &mut self,
+        model: &mut Model,
+        point: &[f64],
+        multipliers: &[f64],
+        slope: &mut [f64],
+    ) -> Result<bool> {
+        self.clear(point);
+        slope.copy_from_slice(point);
+        disturb(model, slope, ASIDE);
+        if model.move_to(slope) && model.linearize(multipliers, slope)? {
+            self.widen(model);
+        }
+        let smooth = model.move_to(point) && model.linearize(multipliers, slope)?;
+        self.widen(model);
+        self.settle(model);
+        Ok(smooth)
+    }
+
+    fn clear(&mut self, point: &[f64]) {
+        self.follow(point);
+        self.rows.fill(0.0);
+        self.cost = 0.0;
+    }
+
+    fn widen(&mut self, model: &mut Model) {
+        model.algebra.apply_sizes(&self.sizes, &mut self.scratch);
+        self.rows.iter_mut().zip(&self.scratch).for_each(|(unit, &reach)| *unit = larger(*unit, reach));
+        self.cost = larger(self.cost, self.force(model));
+    }
+
+    /// Makes each inequality's unit no less than its slack, and gives one to whatever has shown no slope.
+    fn settle(&mut self, model: &Model) {
+        let inequalities = self.rows.iter_mut().zip(&model.constraints).skip(model.family.equalities());
+        inequalities.for_each(|(unit, value)| *unit = larger(*unit, -value));
+        let usable = |unit: f64| (1e-100..1e100).contains(&unit);
+        for (unit, value) in self.rows.iter_mut().zip(&model.constraints).filter(|(unit, _)| !usable(**unit))
+        {
+            *unit = if usable(value.abs()) { value.abs() } else { 1.0 };
+        }
+        self.cost = if usable(self.cost) { self.cost } else { 1.0 };
+    }
+}
+
+/// Moves each variable by about `share` of its size, less than halfway to a bound. Each share has its own
+/// fixed pattern of moves, which its negative reverses.
+pub fn disturb(model: &Model, point: &mut [f64], share: f64) {
+    let (lb, ub) = model.family.bounds();
+    for (j, y) in point.iter_mut().enumerate() {
+        let mixed = (j as u64 ^ share.abs().to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let noise = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) as i64 as f64 / i64::MAX as f64;
+        let step = share * y.abs().max(1.0) * (0.5 * noise + 0.5f64.copysign(noise));
+        let inward = if *y == lb[j] {
+            step.abs()
+        } else if *y == ub[j] {
+            -step.abs()
+        } else {
+            step
+        };
+        *y += inward.clamp(0.45 * (lb[j] - *y), 0.45 * (ub[j] - *y));
+    }
+}
