@@ -117,7 +117,8 @@ def quality(names: list[str], seeds: list[int], family_seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=["speed", "quality"])
-    parser.add_argument("families", nargs="*", default=list(families.NAMES), help=" ".join(families.NAMES))
+    names = [name for name in families.NAMES if name.startswith("switch")]
+    parser.add_argument("families", nargs="*", default=names, help=" ".join(names))
     parser.add_argument("--epochs", type=int, default=3, help="timed epochs, after one to warm up")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--family-seed", type=int, default=0)

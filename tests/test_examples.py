@@ -87,3 +87,9 @@ def test_switch_l2o(run, tmp_path):
     table = run("switch_l2o", "--epochs", 3)
     assert table["gap"][0] < 0.5 and table["mean violation"][0] < 0.1
     assert karush.load(tmp_path / "switch_l2o.safetensors").family.name == "Problem (8)"
+
+
+def test_obstacle_mpc(run):
+    table = run("obstacle_mpc", "--steps", 40)
+    (_, cold_iterations, *_), (solved, iterations, _, clearance, distance) = table["cold"], table["warm"]
+    assert solved > 98 and iterations < cold_iterations / 2 and clearance > 0 and distance < 0.5

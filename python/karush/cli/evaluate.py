@@ -43,7 +43,7 @@ def instances(family: karush.Family, data: Path | None, seed: int = 0) -> dict[s
 def sampled(family: karush.Family, count: int, seed: list[int]) -> dict[str, Array]:
     if not family.parameters:
         return {}
-    if family.name not in karush.families.NAMES:
+    if family.name not in (*karush.families.NAMES, *karush.families.FROM_CASES):
         raise ValueError(f"--data is needed: an .npz file with the arrays {', '.join(family.parameters)}")
     return karush.families.sample(family, count, np.random.default_rng(seed))
 

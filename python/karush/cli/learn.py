@@ -15,6 +15,7 @@ import typer
 import karush
 from karush._arrays import Array
 from karush._read.npz import read_arrays
+from karush._read.source import suffix
 from karush.cli.evaluate import UNSEEN, DataOption, PlotOption, check_outputs, instances, present, sampled
 from karush.cli.output import JsonOption
 
@@ -24,7 +25,10 @@ SAMPLED = 300
 
 def learn(
     family: Annotated[
-        str, typer.Argument(help=f"One of {', '.join(karush.families.NAMES)}; or file.py:name.")
+        str,
+        typer.Argument(
+            help=f"One of {', '.join(karush.families.NAMES)}; case.m:acopf or case.m:dcopf; or file.py:name."
+        ),
     ],
     data: DataOption = None,
     method: Annotated[str, typer.Option(help="auto or switch.")] = "auto",
@@ -59,7 +63,14 @@ def learn(
 
 
 def _from_file(path: Path, name: str) -> karush.Family:
-    """Runs the user's file as a module. `name` is a family in it, or a function that returns one."""
+    """Runs the user's file as a module. `name` is a family in it, or a function that returns one.
+
+    A MATPOWER case is read instead, and `name` is the power flow to build on it.
+    """
+    if suffix(path) == ".m":
+        if name not in karush.families.FROM_CASES:
+            raise ValueError(f"a MATPOWER case gives {' or '.join(karush.families.FROM_CASES)}, not {name!r}")
+        return karush.families.FROM_CASES[name](path)
     sys.path.insert(0, str(path.parent))
     try:
         with redirect_stdout(sys.stderr):

@@ -1,0 +1,172 @@
+"""The exact solver on classic hard problems, in any units, and on the benchmark's families."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse
+
+import karush
+from classic import PROBLEMS
+from karush import Family, Status
+from nonlinear_workloads import WORKLOADS, dc3, instances, obstacle_mpc, redrawn, switch, violation
+
+# The minimum of hs13 has no multipliers, and hs108 has a second local minimum.
+OTHER_OUTCOMES = {"hs13": None, "hs108": -0.674981}
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_classic_problems(name):
+    problem = PROBLEMS[name]
+    solution = problem.workload().traced().solve({}, on_failure="nan")
+    if problem.optimum is None:
+        assert solution.status == Status.INFEASIBLE
+    elif name == "hs13":
+        assert solution.status == Status.NOT_CONVERGED
+    else:
+        assert problem.is_reached(solution.value) or solution.value == pytest.approx(OTHER_OUTCOMES[name])
+        assert violation(problem.workload(), solution.x, {}) <= 1e-6
+
+
+@pytest.mark.parametrize(
+    "name", ["hs1", "hs15", "hs38", "hs65", "hs71", "hs78", "hs100", "hs106", "waechter_biegler"]
+)
+@pytest.mark.parametrize(("cost", "row"), [(1e-10, 1e8), (1e10, 1e-8)])
+def test_scaling_the_cost_or_the_rows_changes_no_answer(name, cost, row):
+    plain = PROBLEMS[name].workload()
+
+    def scaled(function):
+        return function and (lambda y: [row * entry for entry in function(y)])
+
+    functions = {"inequalities": scaled(plain.inequalities), "equalities": scaled(plain.equalities)}
+    other = dataclasses.replace(plain, objective=lambda y: cost * plain.objective(y), **functions)
+    np.testing.assert_allclose(other.traced().solve({}).x, plain.traced().solve({}).x, rtol=1e-6, atol=1e-7)
+
+
+def kkt_error(workload, y, dual, instance):
+    """The absolute error in the optimality conditions, from NumPy's own functions by a complex step."""
+
+    def lagrangian(y):
+        parts = [(workload.equalities, dual.eq), (workload.inequalities, dual.ineq)]
+        return workload.objective(y, **instance) + sum(m @ f(y, **instance) for f, m in parts if f)
+
+    directions = np.random.default_rng(0).normal(size=(5, len(y))) / np.sqrt(len(y))
+    slopes = np.array([lagrangian(y + 1e-30j * direction).imag for direction in directions]) / 1e-30
+    assert min(dual.ineq.min(), dual.lb.min(), dual.ub.min()) >= 0
+    products = [dual.ineq * workload.inequalities(y, **instance)]
+    if workload.lb is not None:
+        products += [
+            m[m > 0] * (y - bound)[m > 0] for m, bound in [(dual.lb, workload.lb), (dual.ub, workload.ub)]
+        ]
+    errors = np.concatenate([slopes + directions @ (dual.ub - dual.lb), *products])
+    return max(abs(errors).max(), violation(workload, y, instance))
+
+
+def check_optima(workload, batch, solution):
+    for i, instance in enumerate(instances(batch)):
+        dual = karush.Dual(*(part[i] for part in solution.dual))
+        assert kkt_error(workload, solution.x[i], dual, instance) <= 1e-6
+        assert solution.value[i] == pytest.approx(workload.objective(solution.x[i], **instance), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_benchmarks_families_cold_and_warm(name, request):
+    if "acopf" in name:
+        request.getfixturevalue("public_data")
+    workload = WORKLOADS[name](4)
+    family, batch = workload.traced(), workload.sample(np.random.default_rng(5), 3)
+    cold = family.solve(batch)
+    check_optima(workload, batch, cold)
+    nearby = {key: 0.99 * values + 0.01 * values[::-1] for key, values in batch.items()}
+    for guess in ({"warm": cold}, {"warm": (cold.x, cold.dual), "tol": 1e-6}, {"start": cold.x}):
+        warm = family.solve(nearby, **guess)
+        check_optima(workload, nearby, warm)
+        assert warm.iterations.mean() <= (3 if "warm" in guess else 10)
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        switch(10, 1, 12, 9),
+        switch(9, 1, 150, 40),
+        redrawn(0, 40, 20),
+        dc3(False, 1, 30, 120, 6),
+        obstacle_mpc(1, 7, 0.5),
+    ],
+)
+def test_other_sizes_and_any_number_of_threads(workload):
+    family, batch = workload.traced(), workload.sample(np.random.default_rng(0), 6)
+    threads, solutions = karush.get_num_threads(), []
+    for count in (1, 3):
+        karush.set_num_threads(count)
+        solutions.append(family.solve(batch))
+    karush.set_num_threads(threads)
+    check_optima(workload, batch, solutions[0])
+    np.testing.assert_array_equal(solutions[0].x, solutions[1].x)
+    np.testing.assert_array_equal(family.solve(instances(batch)[-1]).x, solutions[0].x[-1])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_planted_optima_with_dense_curvature(seed):
+    """Convex, with rows that are slack, active, and on odd seeds repeated or active with no multiplier."""
+    rng = np.random.default_rng(seed)
+    n, rows, equalities = rng.integers(3, 70), rng.integers(2, 150), rng.integers(0, 3)
+    M, G, A = (
+        rng.normal(size=(2 * n, n)) / np.sqrt(n),
+        rng.normal(size=(rows, n)),
+        rng.normal(size=(equalities, n)),
+    )
+    x, active = rng.uniform(-1, 1, n), rng.permutation(rows) < n // 3
+    multipliers = active * rng.uniform(0.1, 3, rows)
+    if seed % 2:
+        G[1], active[:2], multipliers[np.argmax(active[2:]) + 1] = G[0], True, 0
+    bounds = rng.choice([-1, 0, 0, 0, 0, 1], n)
+    q = -(M.T @ np.sinh(M @ x) + G.T @ multipliers + A.T @ rng.normal(size=equalities) + bounds)
+    family = Family(
+        n,
+        {},
+        lambda y: np.cosh(M @ y).sum() + q @ y,
+        lambda y: G @ (y - x) + 0.1 * (y - x) @ (y - x) - ~active,
+        lambda y: A @ (y - x),
+        lb=np.where(bounds < 0, x, -3),
+        ub=np.where(bounds > 0, x, np.inf),
+    )
+    np.testing.assert_allclose(family.solve({}).x, x, atol=1e-6)
+
+
+def test_a_guess_of_any_quality_ends_certified():
+    workload = obstacle_mpc(0, 10, 0.4)
+    family, rng = workload.traced(), np.random.default_rng(0)
+    batch = workload.sample(rng, 8)
+    cold, noise = family.solve(batch), np.array([[0], [1e-6], [1e-2], [0.3], [10], [1e6], [1e200], [np.nan]])
+    x, *dual = (part + noise * rng.normal(size=part.shape) for part in (cold.x, *cold.dual))
+    check_optima(workload, batch, family.solve(batch, warm=(x, karush.Dual(*dual))))
+
+
+def test_a_separable_family_finds_a_deeper_well():
+    family = Family(3, {}, lambda y: np.sum(0.02 * (y - [4, 0, 0]) ** 2 + np.sin(y)))
+    np.testing.assert_allclose(family.solve({}).x, [4.685, -1.510, -1.510], atol=1e-3)
+    np.testing.assert_allclose(family.solve({}, start=[-1, -1, -1]).x, [-1.355, -1.510, -1.510], atol=1e-3)
+
+
+def test_a_root_of_a_large_sparse_system():
+    """Bratu's problem u'' + rate exp(u) = 0 has a closed form up to a rate of 3.51, and no root beyond."""
+    n = 5000
+    second = scipy.sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(n, n))
+    family = Family(
+        n, {"rate": ()}, equalities=lambda u, rate: (n + 1) ** 2 * (second @ u) + rate * np.exp(u)
+    )
+    theta, t = 2.0, np.arange(1, n + 1) / (n + 1)
+    solution = family.solve({"rate": [theta**2 / 2 / np.cosh(theta / 4) ** 2, 5]}, on_failure="nan")
+    exact = -2 * np.log(np.cosh((t - 0.5) * theta / 2) / np.cosh(theta / 4))
+    np.testing.assert_allclose(solution.x[0], exact, atol=1e-6)
+    assert solution.ok.tolist() == [True, False] and solution.method == "newton"
+
+
+def test_a_large_sparse_quadratic_family_goes_to_the_qp_solver():
+    n = 3000
+    signal = np.cumsum(np.random.default_rng(0).normal(size=(2, n)), axis=1)
+    family = Family(n, {"s": n}, lambda y, s: np.sum((y - s) ** 2), lambda y, s: -np.diff(y))
+    expected = [scipy.optimize.isotonic_regression(row).x for row in signal]
+    np.testing.assert_allclose(family.solve({"s": signal}).x, expected, atol=1e-6)

@@ -1,0 +1,189 @@
+"""The MATPOWER reader and the power flow families, against published optima and the admittance matrix."""
+
+import csv
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from karush import Status, families
+
+CASE = """function mpc = four
+mpc.version = '2';
+mpc.baseMVA = 50;
+%	bus_i	type	Pd	Qd	Gs	Bs	area	Vm	Va	baseKV	zone	Vmax	Vmin
+mpc.bus = [
+	10	3	0	0	0	0	1	1	5	230	1	1.1	0.9;
+	7	2	20	5	1	2	1	1	0	230	1	1.1	0.9;
+	30	1	70	15	0	-3	1	1	0	230	1	1.05	0.95; % it's the town
+	4	4	500	0	0	0	1	1	0	230	1	1.1	0.9;
+];
+mpc.gen = [
+	10	0	0	Inf	-Inf	1	100	1	200	0;
+	7	0	0	40	-40	1	100	1	100	5;
+	30	0	0	40	-40	1	100	0	100	0;
+	4	0	0	40	-40	1	100	1	900	1;
+];
+mpc.branch = [
+	10	7	0.01	0.1	0.02	0	0	0	0	0	1	-360	360;
+	10	30	0.02	0.15	0.03	35	0	0	1.04	-3	1	-30	30;
+	7	30	0.015	0.12	0	80	0	0	0.97	0	1	0	0;
+	10	30	0.001	0.01	0	0	0	0	0	0	0	-30	30;
+	30	4	0.01	0.1	0	0	0	0	0	0	1	-30	30;
+];
+mpc.gencost = [
+	2	0	0	3	0.01	10	100	0;
+	2	0	0	2	30	7	0	0;
+	1	0	0	2	0	0	100	1;
+	2	0	0	4	1	1	1	1000;
+];
+mpc.bus_name = {
+	'North; 50% {of it}';
+};
+"""
+NOMINAL = {"load": np.ones(4)}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text=CASE, name="case.m"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
+
+
+def test_ac_flow_meets_the_admittance_matrix_with_taps_shifts_and_outages(saved):
+    solution = families.acopf(saved()).solve(NOMINAL)
+    angle, volt, pg, qg = solution.x.reshape(4, 4)
+    V, Y, flows = (volt * np.exp(1j * angle))[:3], np.diag([0, 1 + 2j, -3j]) / 50, []
+    for ends, z, charging, ratio in [
+        ([0, 1], 0.01 + 0.1j, 0.02, 1),
+        ([0, 2], 0.02 + 0.15j, 0.03, 1.04 * np.exp(-3j * np.pi / 180)),
+        ([1, 2], 0.015 + 0.12j, 0, 0.97),
+    ]:
+        own = 1 / z + 0.5j * charging
+        block = np.array([[own / abs(ratio) ** 2, -1 / z / np.conj(ratio)], [-1 / z / ratio, own]])
+        Y[np.ix_(ends, ends)] += block
+        flows.append(50 * abs(V[ends] * np.conj(block @ V[ends])).max())
+    generated = 50 * (pg + 1j * qg)
+    np.testing.assert_allclose(50 * V * np.conj(Y @ V), generated[:3] - [0, 20 + 5j, 70 + 15j], atol=1e-6)
+    assert flows[1] == pytest.approx(35) and flows[2] < 80
+    assert not generated[2:].any() and angle[0] == np.radians(5) and solution.dual.ineq.shape == (6,)
+    first, second = generated.real[:2]
+    assert solution.value == pytest.approx(0.01 * first**2 + 10 * first + 100 + 30 * second + 7)
+
+
+@pytest.mark.parametrize("model", ["pglib", "matpower"])
+def test_dc_flow_by_hand(saved, model):
+    """The cheap generator gives as much as the rating of the second branch lets through."""
+    r, x = np.array([0.01, 0.02, 0.015]), np.array([0.1, 0.15, 0.12])
+    reactance, shift = ((r**2 + x**2) / x, 0) if model == "pglib" else (x * [1, 1.04, 0.97], np.radians(-3))
+    around = (35 * reactance[1] + 50 * shift - 35 * reactance[2]) / reactance[0]
+    solution = families.dcopf(saved(), model).solve(NOMINAL)
+    np.testing.assert_allclose(50 * solution.x[4:], [35 + around, 56 - around, 0, 0], atol=1e-7)
+
+
+def test_an_island_needs_no_reference_bus(saved):
+    text = CASE.replace("4	4	500", "4	2	2").replace(
+        "0	0	0	0	1	-30	30;\n]", "0	0	0	0	0	-30	30;\n]"
+    )
+    apart, together = (families.acopf(saved(case)).solve(NOMINAL).value for case in (text, CASE))
+    assert apart - together == pytest.approx(8 + 4 + 2 + 1000)
+
+
+def test_reactive_costs_count(saved):
+    priced = CASE.replace("1000;\n]", "1000;\n" + "2 0 0 1 2.5 0 0 0;\n" * 4 + "]")
+    values = [families.acopf(saved(case)).solve(NOMINAL).value for case in (priced, CASE)]
+    assert values[0] - values[1] == pytest.approx(5)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CASE.replace("\n", "\r\n"),
+        CASE.replace("\n", "\r"),
+        CASE.replace(";\n\t", "\n\n\t").replace("mpc", "grid") + "end\n",
+        CASE.replace("[\n\t", "[")
+        .replace(";\n\t", "; ")
+        .replace("0	0", "0, 0")
+        .replace("% it's the town", ""),
+        CASE.replace("230", "... base\n230").replace("Inf", "inf").replace("0.015", "1.5E-2"),
+        CASE.replace("mpc.gen =", "%{\nmpc.baseMVA = 1;\n%}\nmpc.dcline = [10 7 0];\nmpc.gen ="),
+        CASE.replace("town", "ville é").encode("latin-1"),
+        gzip.compress(CASE.encode()),
+    ],
+    ids=range(8),
+)
+def test_a_case_reads_the_same_however_it_is_saved(saved, text):
+    plain, other = families.read_case(saved()), families.read_case(saved(text, "other.m"))
+    for name, table in vars(plain).items():
+        np.testing.assert_array_equal(getattr(other, name), table)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        (
+            "2	0	0	2	30",
+            "1	0	0	2	30",
+            "row 2 of mpc.gencost has a piecewise linear cost",
+        ),
+        ("2	0	0	2	30", "3	0	0	2	30", "unknown cost model"),
+        ("2	0	0	2	30", "2	0	0	9	30", "coefficients that it counts"),
+        ("	2	0	0	4	1	1	1	1000;\n", "", "each of 4 generators"),
+        ("mpc.gencost", "mpc.other", "no mpc.gencost"),
+        ("mpc.gen =", "mpc.bus(:, 3) = mpc.bus(:, 3) / 1e3;\nmpc.gen =", "line 11.*Code is not run"),
+        ("= 50;", "= 100 / 2;", "line 3.*Code is not run"),
+        ("= 50;", "= 0;", "baseMVA"),
+        ("];\nmpc.gen =", "]';\nmpc.gen =", "line 5"),
+        ("mpc.gen =", "mpc.dcline = [10 7 1];\nmpc.gen =", "DC lines"),
+        ("1.05	0.95", "1,05	0,95", "row 3 of mpc.bus seems to have decimal commas"),
+        ("1.05	0.95", "1.05", "row 3 of mpc.bus has 12 columns"),
+        ("1.05	0.95", "0.95	1.05", "Vmin <= Vmax"),
+        ("	70	", "	NaN	", "Pd that is not finite"),
+        ("	70	", "	lots	", "other than a number.*lots"),
+        ("	7	2	20", "	10	2	20", "repeats a bus number"),
+        ("	7	30	0.015", "	7	31	0.015", "bus 31 is used"),
+        ("0.015	0.12", "0	0", "row 3 of mpc.branch has no impedance"),
+        (
+            "40	-40	1	100	1	100	5",
+            "0	-40	1	100	1	0	-9",
+            "dispatchable load",
+        ),
+        (CASE[400:], "", "line 11"),
+        (CASE, "", "no mpc.baseMVA"),
+    ],
+    ids=range(21),
+)
+def test_what_cannot_be_read_is_named(saved, old, new, named):
+    assert old in CASE
+    with pytest.raises(ValueError, match=f"case.m is not a usable MATPOWER file.*{named}"):
+        families.acopf(saved(CASE.replace(old, new)))
+
+
+def test_too_much_load_is_infeasible(saved):
+    for family in (families.acopf(saved()), families.dcopf(saved())):
+        solution = family.solve({"load": np.outer([0.5, 3], np.ones(4))}, on_failure="nan")
+        assert solution.status.tolist() == [Status.SOLVED, Status.INFEASIBLE]
+
+
+def test_the_command_line_builds_a_family_on_a_case(saved, command):
+    result = command("learn", f"{saved()}:dcopf", "--epochs", 1, "--json")
+    assert result.returncode == 0 and json.loads(result.stdout)["unsolved"] == 0, result.stderr
+    assert "acopf or dcopf" in command("learn", f"{saved()}:flow").stderr
+
+
+def test_every_pglib_case_reaches_its_published_objectives(public_data):
+    rows = list(csv.DictReader((public_data / "pglib_opf" / "reference.csv").read_text().splitlines()))
+    assert rows
+    for row in rows:
+        case = families.read_case(public_data / "pglib_opf" / f"{row['name']}.m")
+        data = {"load": np.ones(len(case.bus))}
+        assert f"{families.acopf(case).solve(data).value:.4e}" == row["ac_published"]
+        dc = families.dcopf(case).solve(data, on_failure="nan")
+        if row["dc_computed"] == "infeasible":
+            assert dc.status == Status.INFEASIBLE
+        else:
+            assert dc.value == pytest.approx(float(row["dc_computed"]), rel=1e-7)
