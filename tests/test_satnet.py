@@ -132,6 +132,13 @@ def test_single_precision_is_kept_and_agrees():
     np.testing.assert_allclose(single, layer(z, is_input), atol=1e-3)
 
 
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_the_gradient_is_linear_in_the_cotangent_at_any_scale(scale):
+    z, is_input, _ = instances(40, 2)
+    output, pull_back = karush.SATNet(40, 60).vjp(z.astype(np.float32), is_input)
+    np.testing.assert_allclose(pull_back(scale * output).S / scale, pull_back(output).S, atol=1e-3)
+
+
 def test_degenerate_shapes_and_kinks_stay_finite():
     for n, m, aux, rank, batch, given in itertools.product(
         [0, 1, 33], [0, 2], [0, 1], [1, 3], [0, 2], [0, 1]

@@ -1,5 +1,6 @@
 """The SATNet layer on plain arrays. Rust takes one `S` and one batch axis; this broadcasts to those."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ class SATNetOperation(Operation):
         return self._derived(batch, results)
 
     def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
-        batch, native_order = _Batch(self, inputs), [wanted[3], wanted[0], wanted[2]]
+        batch, native_order = _Batch(self, inputs, outputs[0]), [wanted[3], wanted[0], wanted[2]]
         results = [
             _native.satnet(
                 "vjp", (part, batch.point(outputs, at), batch.rows(cotangent[0], at), native_order)
@@ -110,30 +111,27 @@ class _Batch:
     """A batch in *parts*, the instances of each sharing one `S` and one tangent of it."""
 
     def __init__(
-        self, operation: SATNetOperation, inputs: Any, like: Array | None = None, tangent: Array | None = None
+        self,
+        operation: SATNetOperation,
+        inputs: Any,
+        output: Array | None = None,
+        tangent: Array | None = None,
     ) -> None:
         self.operation, self.inputs = operation, inputs
-        *vectors, clauses = inputs
-        own = {
-            name: a.shape[:-1]
-            for name, a in zip(operation.input_ranks, vectors, strict=False)
-            if a is not None
-        }
+        ranks = zip(operation.input_ranks.items(), inputs, strict=True)
+        own = {name: array.shape[:-rank] for (name, rank), array in ranks if array is not None}
         try:
-            self.shape = np.broadcast_shapes(*own.values(), clauses.shape[:-2], np.shape(like)[:-1])  # type: ignore[arg-type]
+            self.shape = np.broadcast_shapes(*own.values()) if output is None else output.shape[:-1]
         except ValueError:
-            named = ", ".join(
-                f"{name} has {axes}" for name, axes in (own | {"S": clauses.shape[:-2]}).items()
-            )
+            named = ", ".join(f"{name} has {axes}" for name, axes in own.items() if axes)
             raise ValueError(f"batch axes do not broadcast: {named}") from None
-        self.varied = np.broadcast_shapes((1,) * len(self.shape), clauses.shape[:-2], np.shape(tangent)[:-2])  # type: ignore[arg-type]
-        self.places = [
-            tuple(
-                slice(None) if length == 1 else slice(i, i + 1)
-                for i, length in zip(index, self.varied, strict=True)
-            )
-            for index in np.ndindex(*(max(length, 1) for length in self.varied))
-        ]
+        self.varied: tuple[int, ...] = ()
+        self.places: list[tuple[slice, ...]] = [()]
+        if own["S"] or (tangent is not None and tangent.ndim > 2):
+            others = () if tangent is None else tangent.shape[:-2]
+            self.varied = np.broadcast_shapes((1,) * len(self.shape), own["S"], others)
+            cuts = ([slice(i, i + 1) for i in range(n)] if n > 1 else [slice(None)] for n in self.varied)
+            self.places = list(itertools.product(*cuts))
 
     def parts(self) -> Iterator[tuple[tuple[slice, ...], tuple[Any, ...]]]:
         """Where each part lies in the batch, and the part as Rust reads it."""
@@ -152,7 +150,7 @@ class _Batch:
             array = np.broadcast_to(array, self.shape + item)
         part = array[at]
         part = part.reshape(math.prod(part.shape[:-rank]), *item)
-        return np.require(part, dtype or self.operation.precision, "A")
+        return _aligned(part, dtype or self.operation.precision)
 
     def matrix(self, array: Array | None, at: tuple[slice, ...]) -> Array | None:
         """The one item of `S`, or of its tangent, that a part reads."""
@@ -160,8 +158,9 @@ class _Batch:
             return None
         if not math.prod(self.varied):
             return np.zeros(array.shape[-2:], self.operation.precision)
-        item = np.broadcast_to(array, self.varied + array.shape[-2:])[at].reshape(array.shape[-2:])
-        return np.require(item, self.operation.precision, "A")
+        if self.varied:
+            array = np.broadcast_to(array, self.varied + array.shape[-2:])[at].reshape(array.shape[-2:])
+        return _aligned(array, self.operation.precision)
 
     def point(self, outputs: Arrays, at: tuple[slice, ...]) -> tuple[Array | None, Array | None]:
         return self.rows(outputs[1], at, rank=2), self.rows(outputs[2], at)
@@ -184,6 +183,10 @@ class _Batch:
         shape = self.inputs[3].shape
         stacked = gradients[0] if len(gradients) == 1 else np.stack(gradients)
         return stacked.reshape(shape) if math.prod(shape) else np.zeros(shape)
+
+
+def _aligned(array: Array, dtype: Any) -> Array:
+    return array.astype(dtype, copy=not array.flags.aligned)
 
 
 def _mask(is_input: Array) -> Array:

@@ -16,6 +16,9 @@ use crate::search::{Answer, Deadline, Search, grain, rounded_up};
 /// A clause has a term for each pair of its literals, so longer ones than this stay out of the relaxation.
 const LONGEST_RELAXED: usize = 5;
 
+/// So do all those of three or more, if their terms are more than this for each of up to ten seconds.
+const TERMS_PER_SECOND: f64 = 1e6;
+
 /// An assignment that falsifies little weight, and a proven limit on how little any can.
 ///
 /// If the search finds none that meets every hard clause, the answer is not [`ok`](Answer::ok).
@@ -56,12 +59,14 @@ pub fn maxsat(formula: &Formula, search: &Search) -> Result<Answer> {
 /// Clauses of three or more literals guide the rounding, but their terms can be negative and would
 /// usually lower the bound. So that comes from the shorter ones alone.
 fn relaxed(formula: &Formula, search: &Search, deadline: Deadline) -> Result<(Relaxation, f64)> {
-    let (mut relaxation, bound) = if formula.clauses().all(|(literals, _)| literals.len() <= 2) {
-        relax(&quadratic(formula, 2)?, search, deadline.share(0.5))?
-    } else {
-        let bound = relax(&quadratic(formula, 2)?, search, deadline.share(0.3))?.1;
-        (relax_roughly(&quadratic(formula, LONGEST_RELAXED)?, search, deadline)?, bound)
-    };
+    let lengths = formula.clauses().map(|(literals, _)| literals.len());
+    let terms: usize =
+        lengths.filter(|len| (3..=LONGEST_RELAXED).contains(len)).map(|len| len * (len + 1) / 2).sum();
+    let guided = terms > 0 && terms as f64 <= TERMS_PER_SECOND * deadline.left().min(10.0);
+    let (mut relaxation, bound) = relax(&quadratic(formula, 2)?, search, deadline.share(0.4))?;
+    if guided {
+        relaxation = relax_roughly(&quadratic(formula, LONGEST_RELAXED)?, search, deadline)?;
+    }
     relaxation.anchored = true;
     Ok((relaxation, bound))
 }

@@ -1,6 +1,7 @@
 //! The semidefinite relaxation of a sparse quadratic function of signs, with a proven lower bound.
 
 mod certificate;
+mod cholesky;
 mod parts;
 mod quadratic;
 mod rounding;
@@ -12,7 +13,8 @@ use karush_core::dense::vectorized;
 use karush_core::{Result, interrupt};
 use ndarray::Array2;
 
-use self::certificate::{Certifier, PER_MULTIPLY_ADD};
+use self::certificate::Certifier;
+use self::cholesky::{PER_MULTIPLY_ADD, ordering_seconds};
 use self::parts::Parts;
 pub use self::quadratic::Quadratic;
 pub use self::rounding::{LANES, Relaxation, Signs};
@@ -27,19 +29,19 @@ const TIGHT: f64 = 3e-6;
 const LOOSE: f64 = 1e-3;
 /// Below this shift, single precision hides whether the vectors are optimal.
 const LEAST_SHIFT: f64 = 3e-7;
-/// No factorization should take longer, since Ctrl-C cannot stop one.
-const LONGEST_FACTORIZATION: f64 = 1.0;
+/// The seconds that a factorization may take if there is no time limit.
+const UNTIMED_FACTORIZATION: f64 = 2.0;
 const MOST_SWEEPS: u32 = 30_000;
 
 /// The relaxation of `quadratic`, and a number that `quadratic` is proven never to fall below.
 pub fn relax(quadratic: &Quadratic, search: &Search, deadline: Deadline) -> Result<(Relaxation, f64)> {
-    let seconds = (0.2 * deadline.left()).min(LONGEST_FACTORIZATION);
+    let seconds = if deadline.left().is_finite() { 0.15 * deadline.left() } else { UNTIMED_FACTORIZATION };
     let mut descent = Descent::new(quadratic, search)?;
     let bound = if quadratic.entries() == 0 {
         descent.measure();
         f64::NEG_INFINITY
-    } else if let Some(certifier) = Certifier::new(quadratic, seconds) {
-        descent.certify(certifier, TIGHT, deadline.share(0.8))?
+    } else if let Some(certifier) = Certifier::new(quadratic, seconds)? {
+        descent.certify(certifier, TIGHT, deadline.share(0.7))?
     } else {
         descent.approach(deadline.share(0.2))?;
         bound_by_parts(quadratic, search, seconds, deadline.share(0.4))?
@@ -56,16 +58,17 @@ pub fn relax_roughly(quadratic: &Quadratic, search: &Search, deadline: Deadline)
 
 /// A weaker bound for a matrix that is too costly to factor, from parts that would not be even if dense.
 fn bound_by_parts(quadratic: &Quadratic, search: &Search, seconds: f64, deadline: Deadline) -> Result<f64> {
-    if Certifier::ordering_seconds(quadratic) > 4.0 * seconds {
+    if ordering_seconds(quadratic) > seconds {
         return Ok(f64::NEG_INFINITY);
     }
-    let size = (3.0 * seconds / PER_MULTIPLY_ADD / quadratic.len() as f64).sqrt();
+    let size = (3.0 * seconds.min(UNTIMED_FACTORIZATION) / PER_MULTIPLY_ADD / quadratic.len() as f64).sqrt();
     let parts = Parts::new(quadratic, size as usize);
+    // Each cycle can tighten the bound by a term or so.
     if parts.cycles(quadratic) as f64 <= LOOSE * quadratic.entries() as f64 {
         return Ok(f64::NEG_INFINITY);
     }
     let inner = quadratic.within(&parts.labels)?;
-    let Some(certifier) = Certifier::new(&inner, seconds) else { return Ok(f64::NEG_INFINITY) };
+    let Some(certifier) = Certifier::new(&inner, seconds)? else { return Ok(f64::NEG_INFINITY) };
     Descent::new(&inner, search)?.certify(certifier, LOOSE, deadline)
 }
 
@@ -85,7 +88,8 @@ struct Descent<'a> {
 impl<'a> Descent<'a> {
     fn new(quadratic: &'a Quadratic, search: &Search) -> Result<Self> {
         let n = quadratic.len();
-        let rank = search.rank.unwrap_or(((2 * n).isqrt() + 1).min(32));
+        let linked = (0..n).filter(|&i| !quadratic.links(i).is_empty()).count();
+        let rank = search.rank.unwrap_or(((2 * linked).isqrt() + 1).min(32));
         entries("the array of vectors", &[n, rank])?;
         let vectors = Vectors::random(n, rank, &mut Stream::Start.of(search.seed));
         Ok(Self {
@@ -107,25 +111,26 @@ impl<'a> Descent<'a> {
 
     /// Descends until a bound within the relative `gap` is proven. Failing that, proves the best it can.
     fn certify(&mut self, mut certifier: Certifier<'_>, gap: f64, deadline: Deadline) -> Result<f64> {
-        const SPARE_FACTORIZATIONS: f64 = 3.0;
+        const SPARE_FACTORIZATIONS: f64 = 2.5;
+        /// The gap that can be proven is about this many times what the last stage gained.
+        const GAP_PER_GAIN: f64 = 10.0;
         const MOST_STALLS: usize = 3;
-        // A shift lowers the bound by this many times itself.
-        let leverage = 0.5 * (0..self.quadratic.len()).map(|i| self.quadratic.reach(i)).sum::<f64>();
+        let leverage = certifier.leverage();
         let shift = |value: f64| (gap * value.abs() / leverage).clamp(LEAST_SHIFT, 1.0);
-        let mut stalls = 0;
+        let (mut stalls, mut last_gain) = (0, f64::INFINITY);
         while stalls < MOST_STALLS
-            && let Some(gain) = self.stage(deadline, SPARE_FACTORIZATIONS * certifier.measured)?
+            && let Some(gain) = self.stage(deadline, SPARE_FACTORIZATIONS * certifier.seconds)?
         {
             let allowance = shift(self.value) * leverage;
-            if gain <= 0.1 * allowance
-                && let Some(bound) = certifier.prove(&self.multipliers, shift(self.value))
+            if GAP_PER_GAIN * gain <= allowance
+                && let Some(bound) = certifier.prove(&self.multipliers, shift(self.value))?
             {
                 return Ok(bound);
             }
             // Vectors that have settled without a proof are of too low a rank.
-            stalls += usize::from(gain <= 1e-3 * allowance);
+            (stalls, last_gain) = (stalls + usize::from(gain <= 1e-3 * allowance), gain);
         }
-        certifier.bisect(&self.multipliers, shift(self.value), deadline)
+        certifier.search(&self.multipliers, shift(self.value), GAP_PER_GAIN * last_gain / leverage, deadline)
     }
 
     /// Adds a third to the sweeps so far, and returns what that gains. Returns none if it had to stop
@@ -229,9 +234,9 @@ mod tests {
     #[test]
     fn multipliers_that_are_too_small_prove_nothing() {
         let quadratic = lattice(10);
-        let mut certifier = Certifier::new(&quadratic, 1.0).unwrap();
-        assert_eq!(certifier.prove(&[1.0; 100], 0.0), None);
-        let dominant = certifier.prove(&[4.0; 100], 1e-9).unwrap();
+        let mut certifier = Certifier::new(&quadratic, 1.0).unwrap().unwrap();
+        assert_eq!(certifier.prove(&[1.0; 100], 0.0).unwrap(), None);
+        let dominant = certifier.prove(&[4.0; 100], 1e-9).unwrap().unwrap();
         assert!((-200.001..-200.0).contains(&dominant), "{dominant}");
     }
 }

@@ -110,11 +110,6 @@ impl Quadratic {
             .map(|(link, &weight)| (link.to as usize, weight))
     }
 
-    /// `sum_j |C_ij|`, the most that the field of variable `i` can be.
-    pub fn reach(&self, i: usize) -> f64 {
-        self.weights[self.range(i)].iter().map(|weight| weight.abs()).sum()
-    }
-
     /// The bound that holds if every term is at its least.
     pub fn termwise_bound(&self) -> f64 {
         self.constant - 0.5 * self.weights.iter().map(|weight| weight.abs()).sum::<f64>() - self.error

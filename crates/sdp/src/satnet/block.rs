@@ -4,9 +4,11 @@
 //! they stood before it. Each is then corrected for the steps of the block's earlier variables, so the
 //! result is that of updating one variable at a time.
 
+use std::ops::Range;
+
 use faer::{Mat, MatRef};
 use karush_core::{Result, interrupt};
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, ArrayViewMut2};
 use pulp::Simd;
 
 use super::Options;
@@ -64,7 +66,7 @@ impl<'a, T: Real> Blocks<'a, T> {
         Self { clauses, free: Vec::new(), panels, offsets, sums, within, tile, fields, steps }
     }
 
-    /// Packs the coupling among `free`. `offsets` has a column for every row of `S`, and may lack its last rows.
+    /// Packs the coupling among `free`. `offsets` has a column for each row of `S`; its missing rows are zero.
     pub fn load(&mut self, free: impl Iterator<Item = usize>, offsets: ArrayView2<'_, T>) {
         let free = Vec::from_iter(free);
         if free != self.free {
@@ -73,6 +75,10 @@ impl<'a, T: Real> Blocks<'a, T> {
         }
         self.offsets.reset(self.free.len(), self.fields.rank());
         gather(&mut self.offsets, &self.free, offsets);
+    }
+
+    fn is_factored(&self) -> bool {
+        matches!(self.clauses, Clauses::Factor(_))
     }
 
     fn depth(&self) -> usize {
@@ -121,11 +127,8 @@ impl<'a, T: Real> Blocks<'a, T> {
             self.sums.reset(factor.ncols(), vectors.rank());
             for (place, &i) in self.free.iter().enumerate() {
                 for (j, &s) in factor.row(i).iter().enumerate() {
-                    self.sums
-                        .row_mut(j)
-                        .iter_mut()
-                        .zip(vectors.row(place))
-                        .for_each(|(sum, &v)| *sum += s * v);
+                    let sum = self.sums.row_mut(j);
+                    sum.iter_mut().zip(vectors.row(place)).for_each(|(sum, &v)| *sum += s * v);
                 }
             }
         }
@@ -151,50 +154,94 @@ pub fn gather<T: Real>(out: &mut Vectors<T>, free: &[usize], columns: ArrayView2
     }
 }
 
+/// The reverse of [`gather`].
+pub fn scatter<T: Real>(rows: &Vectors<T>, free: &[usize], mut columns: ArrayViewMut2<'_, T>) {
+    for (component, mut row) in columns.outer_iter_mut().enumerate() {
+        rows.entries().chunks_exact(rows.width()).zip(free).for_each(|(from, &i)| row[i] = from[component]);
+    }
+}
+
 impl<T: Real> Coupling<T> for Blocks<'_, T> {
     #[inline(always)]
     fn sweep<S: Simd>(&mut self, simd: S, vectors: &mut Vectors<T>, update: &mut impl Update<T>) -> f64 {
-        let (depth, width, mut motion) = (self.depth(), vectors.width(), 0.0);
-        let factored = matches!(self.clauses, Clauses::Factor(_));
+        let mut motion = 0.0;
         for first in (0..vectors.len()).step_by(BLOCK) {
-            let count = BLOCK.min(vectors.len() - first);
-            let panel = &self.panels.entries().as_chunks::<BLOCK>().0[first / BLOCK * depth..][..depth];
-            multiply(simd, &mut self.tile, panel, if factored { &self.sums } else { vectors });
-            let (tile, offsets) =
-                (self.tile.entries().as_chunks::<BLOCK>().0, &self.offsets.entries()[first * width..]);
-            for (r, field) in self.fields.entries_mut().chunks_exact_mut(width).take(count).enumerate() {
-                field.iter_mut().zip(&tile[..vectors.rank()]).for_each(|(to, row)| *to = row[r % BLOCK]);
-            }
-            let within =
-                &if factored { self.within.entries().as_chunks().0 } else { panel }[first..][..count];
-            let (offsets, fields) = (lanes::<T, S>(offsets), lanes_mut::<T, S>(self.fields.entries_mut()));
-            let steps = lanes_mut::<T, S>(self.steps.entries_mut());
-            let (own, span) =
-                (lanes_mut::<T, S>(&mut vectors.entries_mut()[first * width..]), steps.len() / BLOCK);
-            for (r, weights) in within.iter().enumerate() {
-                let (field, vector) = (&mut fields[r * span..][..span], &mut own[r * span..][..span]);
-                let (earlier, step) = steps.split_at_mut(r * span);
-                for k in 0..span {
-                    // A variable's own term is no part of its field.
-                    let others = T::fused(simd, T::splat(simd, -weights[r]), vector[k], field[k]);
-                    let start = T::fused(simd, T::splat(simd, T::of(1.0)), offsets[r * span + k], others);
-                    field[k] = combine(simd, start, &weights[..r], earlier, k, span);
-                    step[k] = vector[k];
-                }
-                motion += update.apply(simd, first + r, field, vector).wide();
-                (0..span).for_each(|k| step[k] = T::minus(simd, vector[k], step[k]));
-            }
-            if factored {
-                let sums = lanes_mut::<T, S>(self.sums.entries_mut());
-                for (sum, weights) in sums.chunks_exact_mut(span).zip(panel) {
-                    for (k, sum) in sum.iter_mut().enumerate() {
-                        *sum = combine(simd, *sum, &weights[..count], steps, k, span);
-                    }
-                }
+            let block = first..vectors.len().min(first + BLOCK);
+            self.compute_fields(simd, vectors, &block);
+            motion += self.update_in_turn(simd, vectors, &block, update);
+            if self.is_factored() {
+                self.add_steps_to_sums(simd, &block);
             }
         }
         motion
     }
+}
+
+impl<T: Real> Blocks<'_, T> {
+    /// The product of the block's rows of `C` with the vectors.
+    #[inline(always)]
+    fn compute_fields<S: Simd>(&mut self, simd: S, vectors: &Vectors<T>, block: &Range<usize>) {
+        let (panel, right) =
+            (panel(&self.panels, self.depth(), block), if self.is_factored() { &self.sums } else { vectors });
+        multiply(simd, &mut self.tile, panel, right);
+        let tile = &self.tile.entries().as_chunks::<BLOCK>().0[..vectors.rank()];
+        for (r, field) in (0..BLOCK).zip(self.fields.entries_mut().chunks_exact_mut(vectors.width())) {
+            field.iter_mut().zip(tile).for_each(|(to, row)| *to = row[r]);
+        }
+    }
+
+    /// Completes each field with its offset and the block's earlier steps, and updates its vector.
+    #[inline(always)]
+    fn update_in_turn<S: Simd>(
+        &mut self,
+        simd: S,
+        vectors: &mut Vectors<T>,
+        block: &Range<usize>,
+        update: &mut impl Update<T>,
+    ) -> f64 {
+        let within = if self.is_factored() {
+            self.within.entries().as_chunks().0
+        } else {
+            panel(&self.panels, self.depth(), block)
+        };
+        let (offsets, vectors) =
+            (lanes::<T, S>(self.offsets.entries()), lanes_mut::<T, S>(vectors.entries_mut()));
+        let fields = lanes_mut::<T, S>(self.fields.entries_mut());
+        let steps = lanes_mut::<T, S>(self.steps.entries_mut());
+        let (span, mut motion) = (steps.len() / BLOCK, 0.0);
+        for (r, i) in block.clone().enumerate() {
+            let (field, vector) = (&mut fields[r * span..][..span], &mut vectors[i * span..][..span]);
+            let (weights, (earlier, step)) = (&within[i], steps.split_at_mut(r * span));
+            for k in 0..span {
+                // A variable's own term is no part of its field.
+                let own = T::times(simd, T::splat(simd, weights[r]), vector[k]);
+                let start = T::minus(simd, offsets[i * span + k], T::minus(simd, own, field[k]));
+                (field[k], step[k]) = (combine(simd, start, &weights[..r], earlier, k, span), vector[k]);
+            }
+            motion += update.apply(simd, i, field, vector).wide();
+            for k in 0..span {
+                step[k] = T::minus(simd, vector[k], step[k]);
+            }
+        }
+        motion
+    }
+
+    #[inline(always)]
+    fn add_steps_to_sums<S: Simd>(&mut self, simd: S, block: &Range<usize>) {
+        let (panel, steps) = (panel(&self.panels, self.depth(), block), lanes::<T, S>(self.steps.entries()));
+        let span = steps.len() / BLOCK;
+        for (sum, weights) in lanes_mut::<T, S>(self.sums.entries_mut()).chunks_exact_mut(span).zip(panel) {
+            for (k, sum) in sum.iter_mut().enumerate() {
+                *sum = combine(simd, *sum, &weights[..block.len()], steps, k, span);
+            }
+        }
+    }
+}
+
+/// The `depth` rows that belong to a block.
+#[inline(always)]
+fn panel<'a, T: Real>(panels: &'a Vectors<T>, depth: usize, block: &Range<usize>) -> &'a [[T; BLOCK]] {
+    &panels.entries().as_chunks().0[block.start / BLOCK * depth..][..depth]
 }
 
 /// `sum + weights' rows` in register `k` of rows that take `span` registers each.

@@ -14,7 +14,7 @@ use ndarray::{Array1, Array2, Array3, ArrayView2, ArrayView3, Axis, s};
 use pulp::Simd;
 
 use super::angle::{Tilts, slope};
-use super::block::{Clauses, gather};
+use super::block::{Clauses, gather, scatter};
 use super::products::{add_coupled, add_product, matrix, product, stacked, stacked_mut};
 use super::solve::Workspace;
 use super::{Convergence, Inputs, Point, SatNet, same_shape};
@@ -44,7 +44,7 @@ impl<T: Real> SatNet<'_, T> {
             }
         }
         // The loss changes by <response, b>, where b = dC V + C dV - v_0 d(evidence).
-        let (response, convergence) = self.respond(factor, point, push.view())?;
+        let (response, convergence) = self.respond(factor, point, push)?;
         let response_sums = product(factor.transpose(), stacked(&response))?;
 
         let mut gradients = Inputs::default();
@@ -59,9 +59,9 @@ impl<T: Real> SatNet<'_, T> {
             gradients.S = Some(gradient);
         }
         if wanted.z {
-            push.fill(T::of(0.0));
-            add_product(stacked_mut(&mut push), factor, response_sums.as_ref())?;
-            gradients.z = Some(self.through_inputs(push.view(), cotangent));
+            let mut pull = Array3::zeros(self.shape());
+            add_product(stacked_mut(&mut pull), factor, response_sums.as_ref())?;
+            gradients.z = Some(self.through_inputs(pull.view(), cotangent));
         }
         gradients.evidence = wanted.evidence.then(|| -&response.slice(s![.., 0, 1..=n]));
         Ok((gradients, convergence))
@@ -98,7 +98,7 @@ impl<T: Real> SatNet<'_, T> {
             push.slice_mut(s![.., 0, 1..=n]).scaled_add(T::of(-1.0), &tangent);
         }
 
-        let (response, convergence) = self.respond(factor, point, push.view())?;
+        let (response, convergence) = self.respond(factor, point, push)?;
         let mut direction = Array1::zeros(self.options.rank);
         for (at @ (instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| !**given) {
             slope(vectors.slice(s![instance, .., i + 1]), T::of(1.0), direction.view_mut());
@@ -131,30 +131,29 @@ impl<T: Real> SatNet<'_, T> {
         &self,
         factor: MatRef<'_, T>,
         point: Point<'_, T>,
-        push: ArrayView3<'_, T>,
+        mut push: Array3<T>,
     ) -> Result<(Array3<T>, Convergence)> {
-        let mut response = Array3::zeros(self.shape());
-        let convergence = self.for_each(
-            &Clauses::new(factor)?,
-            push,
-            response.outer_iter_mut(),
-            |space, instance, mut out| {
+        // The sweeps square their steps, so each instance is solved at unit size.
+        let sizes = Vec::from_iter(push.outer_iter_mut().map(|mut push| {
+            let size = push.fold(T::min_positive_value(), |size, entry| size.max(entry.abs()));
+            push *= size.recip();
+            size
+        }));
+        let (clauses, mut response) = (Clauses::new(factor)?, Array3::zeros(self.shape()));
+        let convergence =
+            self.for_each(&clauses, push.view(), response.outer_iter_mut(), |space, instance, mut out| {
                 let Workspace { blocks, unknowns, solved, numbers } = space;
                 solved.reset(blocks.free.len(), self.options.rank);
                 gather(solved, &blocks.free, point.vectors.index_axis(Axis(0), instance));
-                numbers
-                    .iter_mut()
-                    .zip(&blocks.free)
-                    .for_each(|(mu, &i)| *mu = point.multipliers[(instance, i)]);
+                let multipliers = point.multipliers.row(instance);
+                numbers.iter_mut().zip(&blocks.free).for_each(|(mu, &i)| *mu = multipliers[i]);
                 let mut update =
                     Respond { solved, multipliers: numbers, proximal: T::of(self.options.prox_lam) };
                 let ending = blocks.descend(unknowns, &mut update, &self.options)?;
-                for (place, &i) in blocks.free.iter().enumerate() {
-                    out.column_mut(i).iter_mut().zip(unknowns.row(place)).for_each(|(to, &u)| *to = u);
-                }
+                scatter(unknowns, &blocks.free, out.view_mut());
+                out *= sizes[instance];
                 Ok(ending)
-            },
-        )?;
+            })?;
         Ok((response, convergence))
     }
 }

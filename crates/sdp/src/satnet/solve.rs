@@ -5,7 +5,7 @@ use karush_core::{Error, Result, threads};
 use ndarray::{Array1, Array2, Array3, ArrayView3, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
 
 use super::angle::{Tilts, probability};
-use super::block::{Blocks, Clauses};
+use super::block::{Blocks, Clauses, scatter};
 use super::products::{add_coupled, matrix};
 use super::{Convergence, SatNet, Solution};
 use crate::Real;
@@ -54,8 +54,8 @@ impl<T: Real> SatNet<'_, T> {
                 .for_each(|(place, &i)| space.unknowns.row_mut(place).copy_from_slice(start.row(i)));
             let mut update = Mix::new(OVERSHOOT, &mut space.numbers);
             let ending = space.blocks.descend(&mut space.unknowns, &mut update, &self.options)?;
+            scatter(&space.unknowns, &space.blocks.free, vectors.view_mut());
             for (place, &i) in space.blocks.free.iter().enumerate() {
-                vectors.column_mut(i).iter_mut().zip(space.unknowns.row(place)).for_each(|(to, &v)| *to = v);
                 multipliers[i] = space.numbers[place].sqrt();
                 if let Some(z) = z.get_mut(i - 1) {
                     *z = probability(vectors.column(i));
