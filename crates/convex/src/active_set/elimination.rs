@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use faer::linalg::triangular_inverse::invert_upper_triangular;
 use faer::{Mat, Par};
-use karush_core::dense::{Table, Vector, add_scaled, combine, dots};
+use karush_core::dense::{Table, Vector, add_scaled, combine, combine_sparse, dots};
 
 use crate::canonical::Sizes;
 
@@ -24,8 +24,8 @@ const DEPENDENT: f64 = 1e-10;
 pub struct Elimination {
     /// The constraints that are independent equalities. The others get no multiplier.
     basis: Vec<usize>,
-    /// `X`.
-    particular: Table,
+    /// `X`, and `X'`. What either multiplies is often sparse.
+    particular: [Table; 2],
     /// `X C'`, for the inequality rows.
     values: Table,
     /// `X H X'`.
@@ -71,9 +71,10 @@ impl Elimination {
         let (range, null) = rotation.transpose().split_at_row(rank);
         let (range, inequalities) = (&inverse * range, normals.subcols(0, m));
         let table = |product: Mat<f64>| Table::from_faer(product.as_ref());
+        let particular = &range * root;
         let elimination = Self {
             basis: order.iter().map(|(_, row)| sizes.equality_rows().start + row).collect(),
-            particular: table(&range * root),
+            particular: [particular.as_ref(), particular.transpose()].map(Table::from_faer),
             values: table(&range * inequalities),
             coupling: table(&inverse * inverse.transpose()),
         };
@@ -94,8 +95,8 @@ impl Elimination {
         step.error.iter_mut().zip(&self.basis).for_each(|(error, &j)| *error = targets[j] - values[j]);
         let first = step.error.iter().position(|error| *error != 0.0).unwrap_or(0);
         step.span = first..step.error.iter().rposition(|error| *error != 0.0).map_or(0, |last| last + 1);
-        step.shift.reset(self.particular.rows().width(), 0.0);
-        combine(&mut step.shift, self.particular.rows().slice(step.span.clone()), &step.error[first..]);
+        step.shift.reset(self.particular[0].rows().width(), 0.0);
+        combine(&mut step.shift, self.particular[0].rows().slice(step.span.clone()), &step.error[first..]);
         combine(rows, self.values.rows().slice(step.span.clone()), &step.error[first..]);
         add_scaled(bounds, 1.0, &step.shift);
     }
@@ -105,7 +106,7 @@ impl Elimination {
         let multipliers = &mut step.multipliers;
         multipliers.reset(self.basis.len(), 0.0);
         combine(multipliers, self.coupling.rows().slice(step.span.clone()), &step.error[step.span.start..]);
-        dots(multipliers, self.particular.rows(), gradient);
+        combine_sparse(multipliers, self.particular[1].rows(), gradient);
         if !row_change.is_empty() {
             dots(multipliers, self.values.rows(), row_change);
         }

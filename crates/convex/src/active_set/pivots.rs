@@ -58,6 +58,8 @@ pub struct Pivots {
     ceiling: Vector,
     set: WorkingSet,
     slots: Vec<Slot>,
+    /// How far each member is from its limit, while they are being restored.
+    misses: Vec<f64>,
 }
 
 impl Pivots {
@@ -154,16 +156,24 @@ impl Pivots {
     }
 
     /// Brings every member to its limit, dropping those whose multipliers do not allow that.
+    /// Every member covers the same share of its way at each step, so the values are moved only at the end.
     #[inline]
     fn restore(&mut self, metric: Metric<'_>, limits: Limits<'_>) {
+        self.misses.clear();
+        self.misses
+            .extend(self.set.members.iter().zip(&self.slots).map(|(&j, slot)| self.values[j] - slot.target));
         while !self.slots.is_empty() {
-            self.set.step.reset(self.slots.len(), 0.0);
-            for (k, (&j, slot)) in self.set.members.iter().zip(&self.slots).enumerate() {
-                self.set.step[k] = self.values[j] - slot.target;
-            }
+            self.set.step.assign(&self.misses);
             self.set.solve();
-            let Some((blocked, length)) = self.first_to_block(metric, 1.0) else { return self.advance(1.0) };
-            self.advance(length);
+            let block = self.first_to_block(metric, 1.0);
+            self.move_multipliers(block.map_or(1.0, |(_, length)| length));
+            let Some((blocked, length)) = block else {
+                self.set.step.iter_mut().zip(&self.slots).for_each(|(step, slot)| *step = slot.moved);
+                return self.set.move_values(&mut self.values, 1.0, self.slots.len());
+            };
+            self.misses.swap_remove(blocked);
+            self.misses.iter_mut().for_each(|miss| *miss *= 1.0 - length);
+            self.set.move_values_by_one(&mut self.values, self.slots[blocked].moved, blocked);
             self.release(limits, blocked, 1.0);
         }
     }
@@ -258,11 +268,16 @@ impl Pivots {
 
     #[inline]
     fn advance(&mut self, length: f64) {
+        self.move_multipliers(length);
+        self.set.move_values(&mut self.values, length, self.slots.len());
+    }
+
+    #[inline]
+    fn move_multipliers(&mut self, length: f64) {
         for (slot, step) in self.slots.iter_mut().zip(self.set.step.iter()) {
             slot.multiplier = clamp(slot.multiplier + length * step, slot.least, slot.most);
             slot.moved += length * step;
         }
-        self.set.move_values(&mut self.values, length, self.slots.len());
     }
 
     /// Drops the member in `slot`, which blocked a step of this sign.

@@ -1,6 +1,6 @@
 //! A root of the inverse cost: `J` with `J H J' = I`, where `H` is `Q`, made definite if it is singular.
 
-use karush_core::dense::{BLOCK, Rows, Table, Vector, combine, dots, multiply, vectorized};
+use karush_core::dense::{BLOCK, Rows, Table, Vector, combine, combine_sparse, dots, multiply, vectorized};
 use karush_core::{Result, interrupt};
 
 use crate::canonical::{Matrix, Settings};
@@ -43,6 +43,8 @@ pub struct Root {
     dimension: usize,
     /// `J`, unless it is diagonal.
     table: Table,
+    /// `J'` if it is full: the vectors that it multiplies are often sparse.
+    columns: Table,
     /// `J` if it is diagonal. While factoring, the diagonal of `H`.
     diagonal: Vector,
     panel: Table,
@@ -51,7 +53,8 @@ pub struct Root {
 impl Root {
     /// The root whose rows are those of `table`.
     pub fn full(table: Table, curvature: Curvature) -> Self {
-        Self { curvature, form: Form::Full, dimension: table.rows().len(), table, ..Self::default() }
+        let columns = Table::from_faer(table.rows().as_faer().transpose());
+        Self { curvature, form: Form::Full, dimension: table.rows().len(), table, columns, ..Self::default() }
     }
 
     /// The number of rows.
@@ -90,7 +93,8 @@ impl Root {
     pub fn project(&self, out: &mut [f64], vector: &[f64]) {
         match self.form {
             Form::Diagonal => self.add_diagonal_times(out, vector),
-            _ => self.panels().for_each(|(first, rows)| dots(&mut out[first..], rows, vector)),
+            Form::Full => combine_sparse(out, self.columns.rows(), vector),
+            Form::Triangular => self.panels().for_each(|(first, rows)| dots(&mut out[first..], rows, vector)),
         }
     }
 
@@ -99,7 +103,8 @@ impl Root {
     pub fn lift(&self, out: &mut [f64], weights: &[f64]) {
         match self.form {
             Form::Diagonal => self.add_diagonal_times(out, weights),
-            _ => self.panels().for_each(|(first, rows)| combine(out, rows, &weights[first..])),
+            Form::Full => combine_sparse(out, self.table.rows(), weights),
+            Form::Triangular => self.panels().for_each(|(first, rows)| combine(out, rows, &weights[first..])),
         }
     }
 

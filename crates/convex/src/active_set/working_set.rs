@@ -92,6 +92,11 @@ impl WorkingSet {
         combine(values, self.gram.rows().slice(0..slots), &self.image);
     }
 
+    /// `values -= change * K`'s row for the member in `slot`.
+    pub fn move_values_by_one(&self, values: &mut [f64], change: f64, slot: usize) {
+        combine(values, self.gram.rows().slice(slot..slot + 1), &[-change]);
+    }
+
     /// Makes the last candidate a member. `fall` is what [`Self::propose`] returned.
     #[inline]
     pub fn admit(&mut self, candidate: usize, fall: f64) {

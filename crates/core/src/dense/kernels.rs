@@ -13,6 +13,22 @@ pub fn combine(out: &mut [f64], rows: Rows<'_>, weights: &[f64]) {
     Arch::new().dispatch(Combine::<false> { out, size: &mut [], rows, weights });
 }
 
+/// [`combine`] for weights that may be mostly zero. It then reads only the other rows.
+pub fn combine_sparse(out: &mut [f64], rows: Rows<'_>, weights: &[f64]) {
+    let weights = &weights[..rows.len()];
+    super::vectorized(
+        #[inline(always)]
+        || {
+            if 2 * weights.iter().filter(|weight| **weight != 0.0).count() > weights.len() {
+                return combine(out, rows, weights);
+            }
+            for (i, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+                add_scaled(out, weight, rows.row(i));
+            }
+        },
+    );
+}
+
 /// [`combine`], and `size += sum_i |weights[i] * rows[i]|`.
 #[inline]
 pub fn combine_with_size(out: &mut [f64], size: &mut [f64], rows: Rows<'_>, weights: &[f64]) {

@@ -10,7 +10,9 @@ mod table;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 
-pub use kernels::{add_scaled, combine, combine_with_size, dot, dots, dots_with_size, rank_one_update};
+pub use kernels::{
+    add_scaled, combine, combine_sparse, combine_with_size, dot, dots, dots_with_size, rank_one_update,
+};
 pub use table::{BLOCK, Rows, RowsMut, Table, Vector, padded};
 
 /// Runs `work` compiled for the widest SIMD of this processor, so that its plain loops vectorize.
