@@ -102,15 +102,22 @@ def jax_layer(
     wanted: Sequence[int],
     call: Callable[..., Any],
     pull: Callable[[Any], Grads],
+    changing: Sequence[int] = (),
 ) -> Layer:
     import jax
 
-    args, weights = [jax.numpy.asarray(v) for v in native], jax.numpy.asarray(cotangent(w))
+    weights = jax.numpy.asarray(cotangent(w))
+    args = itertools.cycle(
+        [
+            [jax.numpy.asarray(v * nudge if i in changing else v) for i, v in enumerate(native)]
+            for nudge in NUDGES
+        ]
+    )
     forward = jax.jit(call)
     backward = jax.jit(jax.value_and_grad(lambda *inputs: (call(*inputs) * weights).sum(), tuple(wanted)))
     return Layer(
-        lambda: forward(*args).block_until_ready(),
-        lambda: [g.block_until_ready() for g in backward(*args)[1]],
+        lambda: forward(*next(args)).block_until_ready(),
+        lambda: [g.block_until_ready() for g in backward(*next(args))[1]],
         lambda grads: pull([np.array(g) for g in grads]),
     )
 
@@ -127,15 +134,19 @@ def constants(w: QP) -> dict[str, Any]:
     return {k: v for k, v in w.arrays.items() if k not in varying(w) and v.size}
 
 
+def learned(w: QP) -> list[str]:
+    """The shared matrices that change at every step."""
+    return [k for k in w.grads if RANK[k] == 2 and k not in w.batched]
+
+
 def nudged(w: QP) -> Callable[[Sequence[Any]], dict[str, Any]]:
     """Names the varying inputs, and changes the learned matrices a little at each call."""
-    nudges, learned = itertools.cycle(NUDGES), [k for k in w.grads if RANK[k] == 2 and k not in w.batched]
+    nudges, names, changing = itertools.cycle(NUDGES), varying(w), learned(w)
 
     def named(values: Sequence[Any]) -> dict[str, Any]:
         inputs, nudge = dict(zip(names, values, strict=True)), next(nudges)
-        return inputs | {k: inputs[k] * nudge for k in learned}
+        return inputs | {k: inputs[k] * nudge for k in changing}
 
-    names = varying(w)
     return named
 
 
@@ -154,6 +165,25 @@ def karush_numpy(w: QP) -> Layer:
     return Layer(
         lambda: qp.solve(**named(values)).x, lambda: qp.solve(**named(values)).vjp(weights, wrt=[*w.grads])
     )
+
+
+def karush_jax(w: QP) -> Layer:
+    import jax
+
+    import karush.jax
+
+    jax.config.update("jax_enable_x64", True)
+    names = varying(w)
+    fixed: dict[str, Any] = {k: jax.numpy.asarray(v) for k, v in constants(w).items()}
+
+    def solve(*values: Any) -> Any:
+        return karush.jax.solve_qp(**fixed, **dict(zip(names, values, strict=True))).x
+
+    def pull(grads: Any) -> Grads:
+        return dict(zip(w.grads, grads, strict=True))
+
+    values, wanted = [w.arrays[k] for k in names], [names.index(k) for k in w.grads]
+    return jax_layer(w, values, wanted, solve, pull, [names.index(k) for k in learned(w)])
 
 
 # --- Differentiable peers ---
@@ -201,9 +231,9 @@ def moreau_layer(w: QP, method: str, direct: bool = False, through_jax: bool = F
     import moreau.torch
 
     solver = moreau.torch.Solver(n, M.shape[-2], *map(torch.tensor, structure), cones, settings)
-    learned, nudges = M.requires_grad and M.ndim == 2, itertools.cycle(NUDGES)
+    changing, nudges = M.requires_grad and M.ndim == 2, itertools.cycle(NUDGES)
     return torch_layer(
-        w, data, native, lambda P, M, q, b: solver.solve(P, M * next(nudges) if learned else M, q, b).x
+        w, data, native, lambda P, M, q, b: solver.solve(P, M * next(nudges) if changing else M, q, b).x
     )
 
 
@@ -236,14 +266,14 @@ def moreau_jax_layer(w: QP, data: dict[str, Any], native: list[Any], arguments: 
 
 def looped(w: QP, setup: Callable[[int], Any], solve: Callable[[Any, int], Any], threads: int) -> Layer:
     """Loops over the batch, with one workspace per thread where the matrices are shared."""
-    batched, learned = (bool(set("QAG") & set(names)) for names in (w.batched, w.grads))
+    batched, changing = (bool(set("QAG") & set(names)) for names in (w.batched, w.grads))
     chunks = [c.tolist() for c in np.array_split(np.arange(w.batch), min(threads, w.batch))]
-    kept = [None if batched or learned else setup(c[0]) for c in chunks]
+    kept = [None if batched or changing else setup(c[0]) for c in chunks]
 
     def run(chunk: list[int], workspace: Any) -> list[Any]:
         if batched:
             return [solve(setup(i), i) for i in chunk]
-        workspace = setup(chunk[0]) if learned else workspace
+        workspace = setup(chunk[0]) if changing else workspace
         return [solve(workspace, i) for i in chunk]
 
     mapper: Callable[..., Any] = ThreadPoolExecutor(threads).map if threads > 1 else map
@@ -301,6 +331,7 @@ def piqp_solver(w: QP, kkt: str) -> Layer:
 CONTENDERS: dict[str, Callable[[QP], Layer]] = {
     "karush-torch": karush_torch,
     "karush-numpy": karush_numpy,
+    "karush-jax": karush_jax,
     "proxsuite": proxsuite_layer,
     "moreau-jax-active": partial(moreau_layer, method="active_set", through_jax=True),
     "moreau-qdldl": partial(moreau_layer, method="qdldl"),

@@ -36,6 +36,8 @@ TARGETS = {
 }
 """Forward and backward through PyTorch, as a multiple of the fastest peer's speed."""
 FORWARD_TARGET = 1.5
+JAX_RATIO, JAX_MARGIN = 1.25, 0.1
+"""JAX may take this multiple of PyTorch's time, or this many more milliseconds."""
 ACCURACY = 1e-6
 INTERIOR_POINT_WINS = ("mpc", "lp_flow")
 """Only here is moreau's interior point worth its long runs."""
@@ -96,6 +98,10 @@ def meets_targets(workload: str, cells: dict[str, Cell]) -> bool:
                 f"  {field}: {gain:.1f}x {fastest} (target {target}x){'' if gain >= target else '  MISSED'}"
             )
             met &= gain >= target
+    if jax := cells.get("karush-jax"):
+        close = jax.both <= max(JAX_RATIO * ours.both, ours.both + JAX_MARGIN)
+        print(f"  JAX: {jax.both / ours.both:.2f} of PyTorch's time{'' if close else '  MISSED'}")
+        met &= close and max(jax.x_error, jax.gradient_error) <= ACCURACY
     return met
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from karush._steps import Group, Solve, Step, presence
@@ -12,8 +13,12 @@ from karush.torch._operator import record, run
 
 
 def bind(step: Step, tensors: Group) -> Sequence[Tensor]:
-    function = _Transformed if torch._C._are_functorch_transforms_active() else _Function
-    return function.apply(step, *tensors)  # type: ignore[no-any-return]
+    """Runs a step in the cheapest way that lets PyTorch see all that it must."""
+    if torch._C._are_functorch_transforms_active():
+        return _Transformed.apply(step, *tensors)  # type: ignore[no-any-return]
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0 or torch._C._is_tracing():
+        return _Function.apply(step, *tensors)  # type: ignore[no-any-return]
+    return _Transformed.forward(step, *tensors)
 
 
 class _Function(torch.autograd.Function):

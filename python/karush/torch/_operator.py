@@ -16,8 +16,11 @@ PLAIN = (bool, int, float, str, type(None))
 
 
 def run(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
-    results = [torch.from_numpy(a) for a in step.run([tensor.numpy(force=True) for tensor in tensors])]
-    device = _device(tensors)
+    try:
+        arrays, device = [tensor.numpy() for tensor in tensors], None
+    except (RuntimeError, TypeError):  # on an accelerator, or a lazy view: forcing them all is slower
+        arrays, device = [tensor.numpy(force=True) for tensor in tensors], _device(tensors)
+    results = [torch.from_numpy(array) for array in step.run(arrays)]
     return results if device is None else [result.to(device) for result in results]
 
 
