@@ -93,3 +93,8 @@ def test_obstacle_mpc(run):
     table = run("obstacle_mpc", "--steps", 40)
     (_, cold_iterations, *_), (solved, iterations, _, clearance, distance) = table["cold"], table["warm"]
     assert solved > 98 and iterations < cold_iterations / 2 and clearance > 0 and distance < 0.5
+
+
+def test_equilibrium(run):
+    before, after = run("equilibrium", "--steps", 80)["held-out accuracy"]
+    assert before < 70 and after > 90

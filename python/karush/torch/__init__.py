@@ -6,7 +6,8 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("karush.torch needs PyTorch: pip install 'karush[torch]'") from error
 
 from karush.torch._family import FamilyLayer
+from karush.torch._implicit import fixed_point, root
 from karush.torch._qp import QPLayer, solve_qp
 from karush.torch._satnet import SATNet
 
-__all__ = ["FamilyLayer", "QPLayer", "SATNet", "solve_qp"]
+__all__ = ["FamilyLayer", "QPLayer", "SATNet", "fixed_point", "root", "solve_qp"]
