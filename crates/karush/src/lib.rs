@@ -12,3 +12,8 @@ pub use karush_expr::{self as expr, Family};
 pub use karush_learn::{Epoch, Method, Report, Solver, Switch, Training, learn};
 pub use karush_nonlinear as nonlinear;
 pub use karush_sdp::{self as sdp, Answer, Formula, Graph, SatNet, Search, maxcut, maxsat};
+
+/// The manual's Rust example, as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/qp.md")]
+struct QpPage;
