@@ -1,5 +1,9 @@
 """The QP layer as a JAX operation."""
 
+import os
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -167,3 +171,28 @@ def test_a_sparse_matrix_is_a_pytree(x64):
     assert_allclose(
         gradient(karush.Sparse(pattern, pattern.data)).values, gradient(dense)[dense > 0], atol=1e-9
     )
+
+
+def test_a_large_integer_does_not_wrap_without_x64():
+    assert_allclose(solve_qp([[1]], [-1e10], ub=2**32 + 5).x, [2**32 + 5], rtol=1e-6)
+
+
+SHARDED = """
+import jax, jax.numpy as jnp, numpy as np, karush.jax
+from jax.sharding import AxisType, PartitionSpec as P
+
+def solve(ub, q):
+    return karush.jax.solve_qp(jnp.eye(2), q, ub=ub).x
+
+mesh = jax.make_mesh((2,), ("i",), axis_types=(AxisType.Auto,))
+sharded = jax.shard_map(solve, mesh=mesh, in_specs=(P(), P("i")), out_specs=P("i"))
+ub, q = jnp.ones(2), -jnp.arange(8.0).reshape(4, 2) - 0.5
+for derive in (jax.grad, jax.hessian):
+    got, expected = (jax.jit(derive(lambda ub: (f(ub, q) ** 3).sum()))(ub) for f in (sharded, solve))
+    np.testing.assert_allclose(got, expected, rtol=1e-6)
+"""
+
+
+def test_shard_map_sums_a_shared_gradient_over_the_devices():
+    two_devices = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", SHARDED], env=two_devices, check=True)

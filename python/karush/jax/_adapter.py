@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding, PartitionSpec
 
 from karush._arrays import as_array
 from karush._operation import Operation
@@ -20,7 +21,9 @@ def array(name: str, value: Any) -> jax.Array:
     """A real array of at least single precision."""
     if not isinstance(value, jax.Array):
         traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
-        value = jnp.asarray(value if traced else as_array(name, value))
+        if not traced and (value := as_array(name, value)).dtype.kind in "iu" and value.itemsize == 8:
+            value = value.astype(np.float64)  # without x64, a large integer would wrap around
+        value = jnp.asarray(value)
     if value.dtype.kind == "c":
         raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
     narrow = value.dtype.itemsize < 4 and jnp.issubdtype(value.dtype, jnp.floating)
@@ -42,6 +45,14 @@ def solve(operation: Operation, inputs: Group, precision: str) -> Sequence[jax.A
 
 
 def _bind(step: Step, arrays: Group) -> Sequence[jax.Array]:
+    # Under `shard_map` every argument must vary over the same devices. The transpose of this cast is what
+    # sums a shared input's gradient over them.
+    varying = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    if any(varying):
+        axes = frozenset().union(*varying)
+        arrays = [
+            jax.lax.pcast(a, tuple(axes - v), to="varying") for a, v in zip(arrays, varying, strict=True)
+        ]
     return _STEP.bind(*arrays, step=step)  # type: ignore[no-any-return]
 
 
@@ -56,7 +67,16 @@ def _eager(*arrays: Any, step: Step) -> Any:
 
 
 def _abstract(*arrays: Any, step: Step) -> list[Any]:
-    return [jax.core.ShapedArray(spec.shape, np.dtype(spec.dtype)) for spec in step.specs(arrays)]
+    first = arrays[0]  # the results vary over the devices that it does
+    mesh, varying = NamedSharding(first.sharding.mesh, PartitionSpec()), first.manual_axis_type
+    return [
+        jax.core.ShapedArray(spec.shape, np.dtype(spec.dtype), sharding=mesh, manual_axis_type=varying)
+        for spec in step.specs(arrays)
+    ]
+
+
+def _layouts(step: Step, arrays: Group) -> list[Any]:
+    return _abstract(*map(jax.typeof, arrays), step=step)
 
 
 def _in_place(*arrays: Any, step: Step) -> Any:
@@ -67,11 +87,11 @@ def _in_place(*arrays: Any, step: Step) -> Any:
             if result.size:
                 np.asarray(buffer)[...] = result
 
-    return buffer_callback(fill, _abstract(*arrays, step=step))(*arrays)
+    return buffer_callback(fill, _layouts(step, arrays))(*arrays)
 
 
 def _through_host(*arrays: Any, step: Step) -> Any:
-    return jax.pure_callback(partial(_run, step), _abstract(*arrays, step=step), *arrays)
+    return jax.pure_callback(partial(_run, step), _layouts(step, arrays), *arrays)
 
 
 def _vmap(arrays: Group, axes: Sequence[int | None], *, step: Step) -> tuple[Group, list[int]]:
