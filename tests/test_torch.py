@@ -271,3 +271,27 @@ def test_bad_input_is_named(change, error, message):
     for solve in (solve_qp, QPLayer()):
         with pytest.raises(error, match=message):
             solve(**tensors()[0] | change)
+
+
+def test_forward_mode_sees_through_an_inner_second_derivative():
+    def curvature(weight):  # x = -1 / t, and the second derivative of (weight x)^2 at t = 1 is 6 weight^2
+        def loss(t):
+            return (weight * solve_qp(t.reshape(1, 1), torch.ones(1)).x).square().sum()
+
+        return func.hessian(loss)(torch.tensor(1.0))
+
+    for outer in (func.jacfwd, func.jacrev):
+        assert_close(outer(curvature)(torch.tensor(2.0)), torch.tensor(24.0))
+
+
+def test_a_derivative_that_nobody_reads_is_not_taken():
+    def loss(t):
+        return solve_qp(t.reshape(1, 1), torch.ones(1)).x.square().sum()
+
+    one = torch.tensor(1.0)  # `hvp` runs backward three times, for a second derivative
+    assert_close(torch.autograd.functional.hvp(loss, one, one)[1], 6 * one)
+
+
+def test_a_list_of_tensors_is_refused():
+    with pytest.raises(TypeError, match="q is a list that holds tensors"):
+        solve_qp(torch.eye(2), [[torch.tensor(1.0), 2.0]])

@@ -15,6 +15,8 @@ from karush.torch._function import bind
 def array(name: str, value: Any) -> Tensor:
     """A real tensor of at least single precision. Anything else keeps all of its digits."""
     if not isinstance(value, Tensor):
+        if _holds_tensor(value):  # converting it would cut their derivatives
+            raise TypeError(f"{name} is a list that holds tensors; join them with torch.stack")
         if torch.compiler.is_compiling():
             return torch.as_tensor(value, dtype=torch.float64)
         return torch.from_numpy(as_array(name, value).copy())
@@ -22,6 +24,10 @@ def array(name: str, value: Any) -> Tensor:
     if dtype.is_complex:
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
     return value.float() if dtype.is_floating_point and dtype.itemsize < 4 else value
+
+
+def _holds_tensor(value: Any) -> bool:
+    return any(map(_holds_tensor, value)) if isinstance(value, list | tuple) else isinstance(value, Tensor)
 
 
 def precision(values: Sequence[Any]) -> str:

@@ -33,13 +33,26 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *weights: Any) -> Any:
         wanted = ctx.needs_input_grad[1:]
+        if not isinstance(ctx.step, Solve):  # a gradient that nobody reads may be of too high an order
+            wanted = [_is_reached(node) for node, _ in ctx.next_functions]
         saved = ctx.saved_tensors
         return None, *ctx.step.backward(bind, saved[: len(wanted)], saved[len(wanted) :], weights, wanted)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
-        saved = ctx.saved_tensors
-        return tuple(ctx.step.forward(bind, saved[: len(tangents)], saved[len(tangents) :], tangents))
+        # PyTorch turns forward mode off here, so an enclosing `jvp` would take a sum of terms for a constant.
+        nested, saved = torch._C._are_functorch_transforms_active(), ctx.saved_tensors
+        with forward_ad._set_fwd_grad_enabled(nested):
+            saved = [forward_ad.unpack_dual(tensor).primal for tensor in saved] if nested else saved
+            return tuple(ctx.step.forward(bind, saved[: len(tangents)], saved[len(tangents) :], tangents))
+
+
+def _is_reached(node: Any) -> bool:
+    """Whether the running backward pass will use a gradient sent to this node."""
+    try:
+        return node is not None and torch._C._will_engine_execute_node(node)
+    except RuntimeError:  # raised for a leaf that `torch.autograd.grad` was asked about
+        return True
 
 
 class _Transformed(_Function):
