@@ -137,3 +137,37 @@ def test_constants_need_no_graph_and_the_seed_is_untouched():
 def test_bad_input_is_named(function, options, message):
     with pytest.raises(ValueError, match=message):
         fixed_point(function, torch.zeros(2, 3), **options)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("lift", [0.01, 0.1, 3.0])
+def test_a_step_that_runs_away_has_no_fixed_point(dtype, lift):
+    with pytest.raises(karush.SolveError, match="no root"):
+        fixed_point(lambda z: torch.nn.functional.softplus(z) + lift, torch.zeros(3, 1, dtype=dtype))
+
+
+@pytest.mark.parametrize("rate", [0.9, 0.99, 0.999])
+def test_a_slow_contraction_is_solved(rate):
+    z = fixed_point(lambda z: rate * z + (1 - rate), torch.zeros(2, 3))
+    assert_close(z, torch.ones(2, 3), rtol=1e-3, atol=0)
+
+
+def test_the_function_may_work_in_place():
+    start, x = torch.zeros(1, 1), torch.ones(1, 1, requires_grad=True)
+    z = fixed_point(lambda z: z.mul_(0.5).add_(x), start)
+    z.backward()
+    assert_close((z.detach(), x.grad, start), (2 * x.detach(), 2 * x.detach(), 0 * start), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(("dtype", "atol"), [(torch.float32, 1e-4), (torch.float64, 1e-9)])
+def test_the_gradient_ignores_each_equations_scale(dtype, atol):
+    M, x = randn(4, 4, dtype=dtype) + 4 * torch.eye(4), randn(2, 4, dtype=dtype).requires_grad_()
+    scale = x.new_tensor([1e9, 1, 1e-9, 1e4])
+    root(lambda z: scale * (z @ M - x), torch.zeros_like(x)).sum().backward()
+    assert_close(x.grad, M.inverse().sum(1).expand(2, 4), rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize("transform", [torch.func.grad, torch.func.vmap])
+def test_torch_func_is_refused_by_name(transform):
+    with pytest.raises(NotImplementedError, match="under torch"):
+        transform(lambda x: root(lambda z: z - x, torch.zeros(2)).sum())(torch.ones(2, 2)[0])

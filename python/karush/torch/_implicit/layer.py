@@ -81,7 +81,7 @@ def _solve(
     start, tol = z0.reshape(len(z0) if z0.ndim > 1 else 1, -1), tol or DEFAULT_TOL[z0.dtype]
 
     def residual(z: Tensor) -> Tensor:
-        value = function(z.reshape(z0.shape), *inputs)
+        value = function(z.reshape(z0.shape).clone(), *inputs)  # it may work in place
         if not isinstance(value, Tensor) or value.shape != z0.shape:
             got = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
             raise ValueError(f"the function must return a tensor of z0's shape {tuple(z0.shape)}, not {got}")
@@ -91,9 +91,8 @@ def _solve(
     with torch.autocast(z0.device.type, enabled=False):  # half precision could never meet the tolerance
         with torch.no_grad():
             first = residual(start)
-            z, solved = Search(residual, is_step, tol, atol + tol**2 * length(start), max_iter).run(
-                start, first
-            )
+            search = Search(residual, is_step, tol, atol + tol**2 * length(start), max_iter)
+            z, solved, units = search.run(start, first)
         if not solved.all():
             if on_failure == "raise":
                 raise _failure("no root was found", solved, length(first).isfinite())
@@ -102,7 +101,7 @@ def _solve(
             inputs = tuple(x.masked_fill(x.isnan(), 0) if isinstance(x, Tensor) else x for x in inputs)
         if torch.is_grad_enabled() and residual(z).requires_grad:
             z = z.detach().requires_grad_()
-            z = _Implicit.apply(residual(z), z, solved, tol, max_iter)
+            z = _Implicit.apply(residual(z) / units, z, solved, tol, max_iter)
     return torch.where(solved, z, FILLERS[on_failure]).reshape(z0.shape)
 
 
@@ -116,6 +115,8 @@ def _check_options(tol: float | None, atol: float, max_iter: int, on_failure: st
         raise ValueError(f"on_failure must be 'raise', 'nan' or 'zero', not {on_failure!r}")
     if forward_ad._current_level >= 0:
         raise NotImplementedError("root and fixed_point have no forward-mode derivative")
+    if torch._C._are_functorch_transforms_active():
+        raise NotImplementedError("root and fixed_point do not work under torch.func; use torch.autograd")
 
 
 def _failure(what: str, solved: Tensor, valid: Tensor) -> SolveError:

@@ -16,6 +16,8 @@ PROBES = 4
 FORCING = 1e-3
 """How exactly a Newton step is solved for."""
 HALVINGS = 30
+FLATTEST = 0.01
+"""Where `z - step(z)` changes by less than this per unit of `z`, it understates the error too much."""
 
 
 @dataclass
@@ -29,16 +31,18 @@ class Search:
     atol: Tensor
     steps_left: int
 
-    def run(self, z: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
-        """From `z` and its residual, gives the last point and whether each row of it is a root."""
+    def run(self, z: Tensor, r: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From `z` and its residual: the last point, which rows are roots, and each equation's scale."""
+        start = z, r
         z, r = self._anderson(z, r)
         stuck = ~length(r).isfinite()
         while True:
             units = self._units(z, r)
-            solved = self._is_small(length(ratio(r, units)), z)
+            error = _step_error(z, r, *start) if self.is_step else length(ratio(r, units))
+            solved, units = self._is_small(error, z), torch.where(units > 0, units, 1)
             if self.steps_left == 0 or (solved | stuck).all():
-                return z, solved
-            z, r, stuck = self._newton(z, r, torch.where(units > 0, units, 1), solved | stuck)
+                return z, solved, units
+            z, r, stuck = self._newton(z, r, units, solved | stuck)
 
     def _is_small(self, error: Tensor, z: Tensor) -> Tensor:
         return (error <= self.tol * length(z) + self.atol) & length(z).isfinite()
@@ -105,6 +109,15 @@ class Search:
             step = torch.where(moved, step, step / 2)
         z = torch.where(moved, z + step, z)
         return z, self.residual(z), ~moved
+
+
+def _step_error(z: Tensor, r: Tensor, z0: Tensor, r0: Tensor) -> Tensor:
+    """The length of `r = z - step(z)`, or more if `r` was flat all the way from the start.
+
+    A step with no fixed point can carry `z` so far that any `r` is small beside it, or lost in its rounding.
+    """
+    distance = torch.where(length(z - z0) > 0, length(z - z0) / length(r - r0), 0)
+    return length(r).maximum(FLATTEST * distance * (length(r) + torch.finfo(z.dtype).eps * length(z)))
 
 
 class _Mixer:
