@@ -151,3 +151,18 @@ def test_a_changed_input_is_refused():
 def test_a_wrong_direction_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(solve(random_qp()[0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_results_changed_in_place_leave_the_derivatives_alone(dtype):
+    solution = solve({name: array.astype(dtype) for name, array in random_qp()[0].items()})
+    before = solution.vjp(1.0, value=1.0)
+    for result in (solution.x, *solution.dual, solution.contact, solution.status):
+        result[...] = 1
+    np.testing.assert_equal(solution.vjp(1.0, value=1.0), before)
+
+
+def test_a_place_stored_twice_gets_its_gradient_once():
+    G = sp.csr_array((np.ones(3), [0, 0, 1], [0, 3]), shape=(1, 2))
+    sparse, dense = (karush.solve_qp(np.eye(2), [-3, -3], M, [1]).vjp(1.0)["G"] for M in (G, G.toarray()))
+    np.testing.assert_allclose(sparse.toarray(), dense)

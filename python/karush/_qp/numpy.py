@@ -16,7 +16,6 @@ from karush._qp.operation import (
     QPOperation,
     check_names,
     make_operation,
-    outputs_of,
 )
 from karush._qp.solution import Certificate, QPSolution, warm_contact
 from karush._solution import Dual
@@ -41,10 +40,12 @@ class NumpyQPSolution(QPSolution[Array]):
 
     _operation: QPOperation = field(repr=False)
     _inputs: list[Array | None] = field(repr=False)
+    _outputs: list[Array] = field(repr=False)
+    """Copies of the results that a derivative reads, so that the caller may change their own."""
     _given: tuple[dict[str, Any], ...] = field(repr=False)
     """The inputs as the caller wrote them."""
     _watched: list[Array] = field(repr=False)
-    """The arrays that a derivative reads and the caller could change."""
+    """The inputs that a derivative reads and the caller could change."""
     _fingerprint: int = field(repr=False)
 
     def vjp(
@@ -68,7 +69,7 @@ class NumpyQPSolution(QPSolution[Array]):
         if unknown := [*(set(names) - set(given)), *(set(duals) - set(Dual._fields))]:
             raise ValueError(f"{unknown[0]!r} is neither an input of this problem nor a kind of multiplier")
         weights = {"x": x, "value": value, **{k: duals.get(k) for k in Dual._fields}, "violation": violation}
-        outputs = outputs_of(self)
+        outputs = self._outputs
         cotangent = [as_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=False)]
         gradients = self._operation.vjp(self._inputs, outputs, cotangent, [name in names for name in INPUTS])
         return {name: _like(given[name], gradients[_PLACES[name]]) for name in names}
@@ -82,13 +83,13 @@ class NumpyQPSolution(QPSolution[Array]):
         if unknown := set(tangents) - set(self._checked_inputs()):
             raise ValueError(f"{unknown.pop()!r} is not an input of this problem")
         tangent = [as_array(name, tangents[name]) if name in tangents else None for name in INPUTS]
-        changes = self._operation.jvp(self._inputs, outputs_of(self), tangent)
+        changes = self._operation.jvp(self._inputs, self._outputs, tangent)
         x, value, *dual, violation = (np.asarray(change, self.x.dtype) for change in changes)
         return QPTangent(x, value, Dual(*dual), violation)
 
     def _checked_inputs(self) -> dict[str, Any]:
         if _native.fingerprint(self._watched) != self._fingerprint:
-            raise ValueError("an input or a result was modified in place after the solve; solve again")
+            raise ValueError("an input was modified in place after the solve; solve again")
         return {name: value for part in self._given for name, value in part.items() if value is not None}
 
 
@@ -98,7 +99,12 @@ def _like(given: Any, gradient: Any) -> Any:
     if not is_scipy_sparse(given):
         return gradient
     entries = given.tocoo()
-    return type(entries)((gradient, entries.coords), shape=entries.shape).asformat(given.format)
+    coords = entries.coords
+    if given.format != "coo" and not getattr(given, "has_canonical_format", True):
+        # Entries that share a place each have its whole gradient, and the conversion would add them up.
+        coords, first = np.unique(coords, axis=1, return_index=True)
+        gradient = gradient[first]
+    return type(entries)((gradient, tuple(coords)), shape=entries.shape).asformat(given.format)
 
 
 def solve_qp(
@@ -188,11 +194,11 @@ class QP:
         dtype = result_dtype(stored)
         operation = self._operation(given.keys().isdisjoint(MATRICES), dtype, patterns, options)
         fields = operation.fields(inputs, None if warm is None else np.asarray(warm_contact(warm)))
+        x, value, dual, status, _, _, _, violation, contact, _ = fields
+        outputs = [output.copy() for output in (x, value, *dual, violation, status, contact)]
         if dtype is FLOAT32:
             fields = _narrowed(fields)
-        else:
-            watched.append(fields[0])
-        record = operation, inputs, (self._constants, given), watched, _native.fingerprint(watched)
+        record = operation, inputs, outputs, (self._constants, given), watched, _native.fingerprint(watched)
         return NumpyQPSolution(*fields, *record)  # type: ignore[call-arg]
 
     def _operation(
