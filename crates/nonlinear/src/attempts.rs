@@ -50,7 +50,7 @@ impl<'f> Attempts<'f> {
         self.space.load(instances, instance);
         let warm = match guesses.read(instances, instance, &mut self.start) {
             Guess::None => None,
-            Guess::PointAndMultipliers if self.space.model.family.has_objective() => self.resume()?,
+            Guess::PointAndMultipliers if self.space.model.family.has_objective() => self.resume(NEAR_BOTH)?,
             _ => self.run_if_solved(NEAR_POINT)?,
         };
         let answer = warm.map_or_else(|| self.cold(), Ok)?;
@@ -58,14 +58,14 @@ impl<'f> Attempts<'f> {
     }
 
     /// From a guess of both the point and the multipliers.
-    fn resume(&mut self) -> Result<Option<Answer>> {
+    fn resume(&mut self, depth: Depth) -> Result<Option<Answer>> {
         self.allow(Pace::Fast);
         let active = &mut self.interior.active;
         active.answer.copy_from(&self.start);
         if active.solve(&mut self.space, WARM_STEPS)? {
             return Ok(Some(Answer { status: Status::Solved, ..active.answer.clone() }));
         }
-        self.run_if_solved(NEAR_BOTH)
+        self.run_if_solved(depth)
     }
 
     /// From the family's start. Later runs start around a doubtful answer instead, if there is one.
@@ -121,10 +121,8 @@ impl<'f> Attempts<'f> {
         if !wells.find(&mut self.space, &answer, &mut self.start)? {
             return Ok(answer);
         }
-        Ok(self
-            .run_if_solved(OTHER_WELL)?
-            .filter(|other| other.objective < answer.objective)
-            .unwrap_or(answer))
+        let other = self.resume(OTHER_WELL)?.filter(|other| other.objective < answer.objective);
+        Ok(Answer { method: answer.method, ..other.unwrap_or(answer) })
     }
 
     fn run_if_solved(&mut self, depth: Depth) -> Result<Option<Answer>> {

@@ -67,26 +67,28 @@ impl Ldl {
     #[inline(always)]
     fn eliminate(&mut self, first: usize) {
         let (_, mut block) = self.table.split(self.terms + first..self.terms + first + BLOCK);
-        let mut corner: [Block; BLOCK] = std::array::from_fn(|j| *piece(block.row(j), first));
-        let mut shares = [[0.0; BLOCK]; BLOCK];
+        let (mut corner, mut shares, mut weights) = ([[0.0; BLOCK]; BLOCK], [[0.0; BLOCK]; BLOCK], [0.0; BLOCK]);
+        for (j, column) in corner.iter_mut().enumerate() {
+            *column = *piece(block.row(j), first);
+        }
         for j in 0..BLOCK {
-            let weight = -1.0 / corner[j][j];
-            self.weights.push(weight);
-            let column: Block = std::array::from_fn(|i| if i > j { corner[j][i] } else { 0.0 });
-            shares[j] = column.map(|entry| weight * entry);
+            weights[j] = -1.0 / corner[j][j];
+            corner[j][..=j].fill(0.0);
+            let column = corner[j];
             for i in j + 1..BLOCK {
+                shares[j][i] = weights[j] * column[i];
                 add_scaled(&mut corner[i], shares[j][i], &column);
             }
             *piece(block.row(j), first) = column;
         }
+        self.weights.extend(weights);
         for start in (first + BLOCK..block.row(0).len()).step_by(BLOCK) {
-            let mut strip: [Block; BLOCK] = std::array::from_fn(|j| *piece(block.row(j), start));
-            for j in 0..BLOCK {
-                let column = strip[j];
-                for i in j + 1..BLOCK {
-                    add_scaled(&mut strip[i], shares[j][i], &column);
+            for j in 1..BLOCK {
+                let mut sum = *piece(block.row(j), start);
+                for (k, shares) in shares[..j].iter().enumerate() {
+                    add_scaled(&mut sum, shares[j], piece(block.row(k), start));
                 }
-                *piece(block.row(j), start) = column;
+                *piece(block.row(j), start) = sum;
             }
         }
     }
