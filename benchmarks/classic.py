@@ -427,6 +427,11 @@ PROBLEMS = {
         [0.5, 2], 1, lambda a, b: (a - 1) ** 2 + (b - 1) ** 2, lambda a, b: [-a * b], lb=0
     ),
     "vanishing_gradient": Classic([1, 1], 0, lambda a, b: (b - 1) ** 2, c=lambda a, b: [a**2, a**3]),
+    "double_root": Classic([1], 0, lambda a: a, c=lambda a: [a**2]),
+    "tangent_discs": Classic(
+        [0.3, 0.4], 0, lambda a, b: a + b, lambda a, b: [1 - (a - 1) ** 2 - b**2, 1 - (a + 1) ** 2 - b**2]
+    ),
+    "cusp": Classic([1, 1], 0, lambda a, b: a, lambda a, b: [a**3 - b, b]),
     "repeated_rows": Classic(
         [2, 0.5, 1],
         -sqrt(3),

@@ -18,17 +18,19 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import argparse
 import csv
+import statistics
 import time
-from typing import Any
+import timeit
+from collections import defaultdict
 
 import numpy as np
 
 import karush
 from classic import PROBLEMS
-from nonlinear_peers import Peer, fatrop, ipopt
-from nonlinear_workloads import CASES, WORKLOADS, Batch, instances, violation
-from timing import median_seconds
+from nonlinear_peers import Result, fatrop, ipopt
+from nonlinear_workloads import CASES, WORKLOADS, instances, violation
 
+TURN = 5
 HEADINGS = ["AC", "published", "DC", "published", "prepare ms", "solve ms"]
 
 
@@ -43,19 +45,27 @@ def speed(name: str, seed: int, count: int, compiled: bool) -> None:
         "one by one": lambda: [family.solve(instance, on_failure="nan") for instance in each],
         "warm": lambda: family.solve(batch, warm=warm, tol=1e-6, on_failure="nan"),
     }
-    ours = {how: median_seconds(call, 0.2) / count for how, call in calls.items()}
+    peers = {"IPOPT": ipopt(workload)} | ({"Fatrop": fatrop(workload, compiled)} if "mpc" in name else {})
+    # The solvers take turns, so that a change in the machine's speed affects them alike.
+    times: dict[str, list[float]] = defaultdict(list)
+    results: dict[str, list[Result]] = defaultdict(list)
+    for first in range(0, count, TURN):
+        for how, call in calls.items():
+            times[how].append(timeit.timeit(call, number=1) / count)
+        for label, peer in peers.items():
+            results[label] += map(peer, each[first : first + TURN])
+    ours = {how: statistics.median(seconds) for how, seconds in times.items()}
     worst = max(violation(workload, y, instance) for y, instance in zip(solution.x, each, strict=True))
-    times = ", ".join(f"{how} {1e6 * seconds:.0f} us" for how, seconds in ours.items())
-    print(f"{name}: {times}; {solution.iterations.mean():.1f} iterations, worst violation {worst:.0e}")
-    _compare("IPOPT", ipopt(workload), each, solution, ours)
-    if name == "obstacle_mpc":
-        _compare("Fatrop", fatrop(workload, compiled), each, solution, ours)
+    text = ", ".join(f"{how} {1e6 * seconds:.0f} us" for how, seconds in ours.items())
+    print(f"{name}: {text}; {solution.iterations.mean():.1f} iterations, worst violation {worst:.0e}")
+    for label, theirs in results.items():
+        _compare(label, theirs, solution, ours)
 
 
 def _compare(
-    name: str, peer: Peer, each: list[Batch], solution: karush.Solution[Any], ours: dict[str, float]
+    name: str, results: list[Result], solution: karush.FamilySolution, ours: dict[str, float]
 ) -> None:
-    values, _, ok, seconds = map(np.array, zip(*map(peer, each), strict=True))
+    values, _, ok, seconds = map(np.array, zip(*results, strict=True))
     both, median = ok & solution.ok, np.median(seconds)
     excess = (solution.value[both].mean() - values[both].mean()) / abs(values[both].mean())
     gains = " / ".join(f"{median / own:.1f}x" for own in ours.values())

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -138,9 +140,14 @@ def test_random_convex_problems_match_scipy(seed):
     [
         (Family(2, {}, lambda y: y @ y, lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
         (Family(2, {}, lambda y: np.sin(y).sum(), lambda y: 3 - y.sum(), ub=1), Status.INFEASIBLE),
+        (
+            Family(2, {}, lambda y: np.cos(y[0]) + y[1], equalities=lambda y: y.sum() - [1, 2]),
+            Status.INFEASIBLE,
+        ),
         (Family(2, {}, np.sum), Status.UNBOUNDED),
+        (Family(2, {}, lambda y: np.sin(y[0]) - y[1] ** 3, lb=0), Status.UNBOUNDED),
         (Family(2, {}, np.sum, lambda y: y @ y + 1), Status.INFEASIBLE),
-        (Family(2, {}, lambda y: np.cosh(y[0] - y[1]) + y[0]), Status.NOT_CONVERGED),
+        (Family(2, {}, lambda y: -np.exp(y[0] - y[1]) + y[0]), Status.NOT_CONVERGED),
         (Family(1, {}, np.exp), Status.NOT_CONVERGED),
         (Family(1, {}, lambda y: np.log(y - 5)), Status.INVALID),
     ],
@@ -184,6 +191,20 @@ def test_a_family_is_copied_whole_and_ignores_later_changes():
         np.testing.assert_allclose(twin.solve({}).x, [1, 1.5])
 
 
+@pytest.mark.parametrize("scale", [1, 1e-10])
+def test_a_point_that_has_run_far_does_not_pass_for_rounding(scale):
+    family = Family(2, {}, lambda y: scale * (np.cosh(y[0] - y[1]) + y[0]))
+    assert not family.solve({}, on_failure="nan").ok
+
+
+def test_ctrl_c_stops_one_long_solve():
+    A = np.random.default_rng(0).normal(size=(3000, 1500))
+    family = Family(1500, {"b": ()}, lambda y, b: np.cos(A @ y + b).sum() + y @ y)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        family.solve({"b": np.ones(100)})
+
+
 SMALL = Family(2, {"x": 3}, lambda y, x: y @ y)
 
 
@@ -201,6 +222,7 @@ SMALL = Family(2, {"x": 3}, lambda y, x: y @ y)
         (lambda: Family(2, {}, np.sum, ub=np.nan), ValueError, "NaN"),
         (lambda: Family(2, {}, np.sum, start=lambda: np.ones(3)), ValueError, "start"),
         (lambda: Family(2, {}, lambda y: np.ones(3) @ y), ValueError, r"\(3,\) and \(2,\)"),
+        (lambda: Family(40_000, {}, np.linalg.norm).solve({}), ValueError, "past the exact solver's limits"),
         (lambda: Family(2, {}), ValueError, "needs an objective"),
         (lambda: SMALL.solve({"x": np.ones(3)}, warm=np.ones(2)), TypeError, "warm must be"),
         (lambda: SMALL.solve({"x": np.ones(3)}, warm=([0, 0], ([], [1], 0, 0))), ValueError, "dual.ineq"),

@@ -12,8 +12,7 @@ from classic import PROBLEMS
 from karush import Family, Status
 from nonlinear_workloads import WORKLOADS, dc3, instances, obstacle_mpc, redrawn, switch, violation
 
-# The minimum of hs13 has no multipliers, and hs108 has a second local minimum.
-OTHER_OUTCOMES = {"hs13": None, "hs108": -0.674981}
+OTHER_MINIMA = {"hs108": -0.674981}
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -22,10 +21,10 @@ def test_classic_problems(name):
     solution = problem.workload().traced().solve({}, on_failure="nan")
     if problem.optimum is None:
         assert solution.status == Status.INFEASIBLE
-    elif name == "hs13":
+    elif name == "cusp":  # rounding hides its multipliers, which grow without limit
         assert solution.status == Status.NOT_CONVERGED
     else:
-        assert problem.is_reached(solution.value) or solution.value == pytest.approx(OTHER_OUTCOMES[name])
+        assert problem.is_reached(solution.value) or solution.value == pytest.approx(OTHER_MINIMA[name])
         assert violation(problem.workload(), solution.x, {}) <= 1e-6
 
 
@@ -42,6 +41,17 @@ def test_scaling_the_cost_or_the_rows_changes_no_answer(name, cost, row):
     functions = {"inequalities": scaled(plain.inequalities), "equalities": scaled(plain.equalities)}
     other = dataclasses.replace(plain, objective=lambda y: cost * plain.objective(y), **functions)
     np.testing.assert_allclose(other.traced().solve({}).x, plain.traced().solve({}).x, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["hs5", "hs29", "hs38", "hs56", "hs71", "hs78", "waechter_biegler"])
+@pytest.mark.parametrize("unit", [1e-3, 1e5])
+def test_variables_in_other_units(name, unit):
+    plain = PROBLEMS[name].workload()
+    functions = [
+        f and (lambda y, f=f: f(y / unit)) for f in (plain.objective, plain.inequalities, plain.equalities)
+    ]
+    family = Family(plain.variables, {}, *functions, unit * plain.lb, unit * plain.ub, unit * plain.start())
+    assert PROBLEMS[name].is_reached(family.solve({}).value)
 
 
 def kkt_error(workload, y, dual, instance):
@@ -142,6 +152,18 @@ def test_a_guess_of_any_quality_ends_certified():
     cold, noise = family.solve(batch), np.array([[0], [1e-6], [1e-2], [0.3], [10], [1e6], [1e200], [np.nan]])
     x, *dual = (part + noise * rng.normal(size=part.shape) for part in (cold.x, *cold.dual))
     check_optima(workload, batch, family.solve(batch, warm=(x, karush.Dual(*dual))))
+
+
+def test_an_objective_that_vanishes_leaves_a_feasible_point():
+    family = Family(
+        3,
+        {"w": ()},
+        lambda y, w: w * np.cosh(y).sum(),
+        lambda y, w: y @ y - 4,
+        lambda y, w: y[0] ** 2 + y[1] - 1,
+    )
+    solution = family.solve({"w": 0.0})
+    assert abs(family.evaluate(solution.x, {"w": 0.0}).equalities) < 1e-9 and not solution.dual.eq.any()
 
 
 def test_a_separable_family_finds_a_deeper_well():

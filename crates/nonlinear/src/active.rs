@@ -14,9 +14,11 @@ use crate::workspace::Workspace;
 const SLIGHT: f64 = 1e-6;
 /// By what factor the error may exceed its least so far. It does rise while the guess changes.
 const STRAY: f64 = 1e3;
+/// Toward a minimum with no multipliers, each step covers only a third or a half of the way.
+const CREEPING_STEPS: u32 = 50;
 
 pub struct ActiveSet {
-    /// The iterate, to be set before solving. A variable is held where its bound multiplier is not zero.
+    /// The iterate, to be set before solving. Its multipliers mark the constraints that seem active.
     pub answer: Answer,
     /// The best certified iterate.
     best: Answer,
@@ -31,18 +33,14 @@ impl ActiveSet {
     }
 
     /// Returns whether it made `answer` a certified point at which the model is convex along the active
-    /// constraints. Inequality multipliers that are not positive mark the rows that seem slack.
+    /// constraints.
     pub fn solve(&mut self, space: &mut Workspace, most_steps: u32) -> Result<bool> {
         let (mut previous, mut least, mut certified) = (f64::INFINITY, f64::INFINITY, false);
         // Steps cost little here, and finite differences of a solution need all of its digits.
         let aim = if space.aim < space.tol { 1e-3 * space.aim } else { space.aim };
-        self.hold_marked(&space.model);
         for count in 0..=most_steps {
-            if !self.evaluate(space)? {
+            if !(if count == 0 { self.begin(space)? } else { self.evaluate(space)? }) {
                 break;
-            }
-            if count == 0 {
-                space.units.measure(&mut space.model, &self.answer.y);
             }
             let changes = self.revise(space);
             let error = self.error(space);
@@ -79,21 +77,68 @@ impl ActiveSet {
         Ok(certified)
     }
 
-    /// Puts each variable that has a bound multiplier on that bound.
-    fn hold_marked(&mut self, model: &Model) {
-        let (lb, ub) = model.family.bounds();
-        for (j, (y, &multiplier)) in self.answer.y.iter_mut().zip(&self.answer.bound_multipliers).enumerate()
-        {
-            let bound = if multiplier > 0.0 { ub[j] } else { lb[j] };
-            *y = if multiplier != 0.0 && bound.is_finite() { bound } else { *y };
+    /// Like [`solve`](Self::solve), toward a minimum that has no multipliers, such as a cusp. They grow
+    /// without limit on the way and lag behind the point, so each step is followed by two that let them
+    /// catch up while the constraints keep their values.
+    pub fn creep(&mut self, space: &mut Workspace) -> Result<bool> {
+        let (mut smooth, mut certified) = (self.begin(space)?, false);
+        for count in 0..3 * CREEPING_STEPS {
+            if !smooth {
+                break;
+            }
+            let Workspace { model, units, system, .. } = space;
+            units.measure(model, &self.answer.y);
+            system.rigidity = (units.pull(&self.answer.multipliers) / units.cost).clamp(1.0, 1e20).powi(3);
+            self.revise(space);
+            certified = count > 0 && space.certify(&mut self.answer, &self.slope).meets(space.tol);
+            self.error(space);
+            if count % 3 > 0 {
+                self.step[self.slope.len()..].fill(0.0);
+            }
+            if certified || !(space.may_step()? && self.factor(space)?) {
+                break;
+            }
+            self.advance(space);
+            smooth = self.evaluate(space)?;
         }
+        space.system.rigidity = 1.0;
+        Ok(certified)
+    }
+
+    /// Keeps the multipliers that outweigh their slacks, and puts the variables that have one on their bounds.
+    fn begin(&mut self, space: &mut Workspace) -> Result<bool> {
+        if !self.evaluate(space)? {
+            return Ok(false);
+        }
+        let (Workspace { model, units, .. }, Answer { y, multipliers, bound_multipliers, .. }) =
+            (&mut *space, &mut self.answer);
+        units.measure(model, y);
+        for i in model.family.equalities()..multipliers.len() {
+            if !units.outweighs(multipliers[i], -model.constraints[i], units.rows[i]) {
+                multipliers[i] = 0.0;
+            }
+        }
+        let ((lb, ub), mut moved) = (model.family.bounds(), false);
+        for (j, (y, &multiplier)) in y.iter_mut().zip(&*bound_multipliers).enumerate() {
+            let bound = if multiplier > 0.0 { ub[j] } else { lb[j] };
+            if *y != bound && units.outweighs(multiplier.abs(), (*y - bound).abs(), units.sizes[j]) {
+                (*y, moved) = (bound, true);
+            }
+        }
+        if moved { self.evaluate(space) } else { Ok(model.slope(multipliers, &mut self.slope)) }
     }
 
     fn evaluate(&mut self, space: &mut Workspace) -> Result<bool> {
         let (Answer { y, multipliers, .. }, model) = (&mut self.answer, &mut space.model);
         model.family.project(y);
         multipliers[model.family.equalities()..].iter_mut().for_each(|entry| *entry = larger(0.0, *entry));
-        Ok(model.move_to(y) && model.linearize(multipliers, &mut self.slope)?)
+        let smooth = model.move_to(y) && model.linearize(multipliers, &mut self.slope)?;
+        // Where the objective is level no constraint is needed, and any multiplier is noise.
+        if model.gradient.iter().all(|slope| *slope == 0.0) {
+            multipliers.fill(0.0);
+            self.slope.fill(0.0);
+        }
+        Ok(smooth)
     }
 
     /// Holds the variables that are pushed against a bound, and the rows that are violated or have a
@@ -137,8 +182,8 @@ impl ActiveSet {
         Ok(system.factor(model, units, 0.0)? || system.factor(model, units, SLIGHT)?)
     }
 
-    fn advance(&mut self, Workspace { model, system, .. }: &mut Workspace) {
-        system.solve(model, &mut self.step, 0);
+    fn advance(&mut self, Workspace { model, units, system, .. }: &mut Workspace) {
+        system.solve(model, units, &mut self.step, 0);
         let (dy, dm) = self.step.split_at(self.slope.len());
         accumulate(&mut self.answer.y, 1.0, dy);
         accumulate(&mut self.answer.multipliers, 1.0, dm);

@@ -16,9 +16,9 @@ use crate::workspace::Workspace;
 /// The most Newton steps on the active constraints of a guess.
 const WARM_STEPS: u32 = 10;
 /// How far inside a run starts: from a guess with multipliers, from one without, and in another well.
-const NEAR_BOTH: Depth = Depth { gap: 1e-3, weight: 1e-4, survey: false };
-const NEAR_POINT: Depth = Depth { gap: 1e-3, weight: 1e-3, survey: true };
-const OTHER_WELL: Depth = Depth { gap: 1e-2, weight: 1e-2, survey: false };
+const NEAR_BOTH: Depth = Depth { gap: 1e-3, weight: 1e-4 };
+const NEAR_POINT: Depth = Depth { gap: 1e-3, weight: 1e-3 };
+const OTHER_WELL: Depth = Depth { gap: 1e-2, weight: 1e-2 };
 /// The runs from the family's start: by what share it is disturbed, the barrier's weight, and the pace.
 const COLD: [(f64, f64, Pace); 6] = [
     (0.0, 1e-2, Pace::Fast),
@@ -50,7 +50,9 @@ impl<'f> Attempts<'f> {
         self.space.load(instances, instance);
         let warm = match guesses.read(instances, instance, &mut self.start) {
             Guess::None => None,
-            Guess::PointAndMultipliers if self.space.model.family.has_objective() => self.resume(NEAR_BOTH)?,
+            Guess::PointAndMultipliers if self.space.model.family.has_objective() => {
+                self.resume(NEAR_BOTH)?
+            }
             _ => self.run_if_solved(NEAR_POINT)?,
         };
         let answer = warm.map_or_else(|| self.cold(), Ok)?;
@@ -77,7 +79,7 @@ impl<'f> Attempts<'f> {
                 continue;
             }
             self.start_near(doubtful.as_ref(), share);
-            let (ending, answer) = self.run(Depth { gap: 1e-2, weight, survey: true }, pace)?;
+            let (ending, answer) = self.run(Depth { gap: 1e-2, weight }, pace)?;
             let is_best = doubtful.as_ref().is_none_or(|other| answer.objective <= other.objective);
             match ending {
                 Ending::Solved if is_best => return self.improve(answer),
@@ -89,6 +91,9 @@ impl<'f> Attempts<'f> {
                 _ => {}
             }
             endings.push(ending);
+            if doubtful.is_some() && share < 0.0 && matches!(ending, Ending::Solved | Ending::Doubtful) {
+                break;
+            }
         }
         let count = |ending: Ending| endings.iter().filter(|other| **other == ending).count();
         Ok(match doubtful {

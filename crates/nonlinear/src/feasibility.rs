@@ -166,7 +166,7 @@ impl Feasibility {
         let (forces, values) = self.step.split_at_mut(self.gradient.len());
         forces.iter_mut().zip(&self.gradient).for_each(|(force, slope)| *force = -slope);
         values.fill(0.0);
-        system.solve(model, &mut self.step, 1);
+        system.solve(model, units, &mut self.step, 1);
         self.search(space, merit)
     }
 

@@ -68,6 +68,14 @@ impl Plan {
         })
     }
 
+    /// Whether the factorization stays accurate when rows have next to no regularization.
+    pub fn takes_rigid_rows(&self) -> bool {
+        match &self.route {
+            Route::Dense(_) => false,
+            Route::Sparse(structure) => structure.variables_first(),
+        }
+    }
+
     /// The derivatives in the parameters, found on first use.
     pub fn sensitivity(&self, family: &Family) -> Result<&Sensitivity> {
         if let Some(known) = self.sensitivity.get() {

@@ -1,6 +1,6 @@
 //! The Newton system, made solvable in any order of elimination and convex along the constraints.
 
-use karush_convex::kkt::accumulate;
+use karush_convex::kkt::{accumulate, larger};
 use karush_core::Result;
 
 use crate::model::Model;
@@ -26,6 +26,8 @@ pub struct System {
     is_concave: bool,
     /// The unit of the objective at the last factorization.
     force: f64,
+    /// By what factor the rows' regularization is below the usual.
+    pub rigidity: f64,
     regularized: Vec<f64>,
     residual: Vec<f64>,
     rhs: Vec<f64>,
@@ -41,6 +43,7 @@ impl System {
             remembered: 0.0,
             is_concave: false,
             force: 1.0,
+            rigidity: 1.0,
             regularized,
             residual,
             rhs,
@@ -63,10 +66,10 @@ impl System {
         let (force, n) = (self.force, units.sizes.len());
         let (variables, rows) = self.regularized.split_at_mut(n);
         for ((out, given), size) in variables.iter_mut().zip(&self.diagonal).zip(&units.sizes) {
-            *out = given + force * (damping + STIFFNESS / (size * size));
+            *out = given + force * (damping * share(*size) + STIFFNESS / (size * size));
         }
         for ((out, given), unit) in rows.iter_mut().zip(&self.diagonal[n..]).zip(&units.rows) {
-            *out = given + COMPLIANCE / force * unit * unit;
+            *out = given + COMPLIANCE / (force * self.rigidity) * unit * unit;
         }
         Ok(model.algebra.factor(&model.curvature, &self.regularized)? == 0)
     }
@@ -91,23 +94,25 @@ impl System {
 
     /// Overwrites a right-hand side with the solution. Each of the `refinements` removes most of the error
     /// that regularization and rounding leave.
-    pub fn solve(&mut self, model: &mut Model, vector: &mut [f64], refinements: usize) {
+    pub fn solve(&mut self, model: &mut Model, units: &Units, vector: &mut [f64], refinements: usize) {
         mask(vector, &self.diagonal);
         if refinements > 0 {
             self.rhs.copy_from_slice(vector);
         }
         model.algebra.solve(vector);
         for _ in 0..refinements {
-            self.find_residual(model, vector);
+            self.find_residual(model, units, vector);
             model.algebra.solve(&mut self.residual);
             accumulate(vector, 1.0, &self.residual);
         }
     }
 
-    fn find_residual(&mut self, model: &mut Model, vector: &[f64]) {
+    fn find_residual(&mut self, model: &mut Model, units: &Units, vector: &[f64]) {
         let n = model.gradient.len();
         let ((u, w), (gradient, values)) = (vector.split_at(n), self.residual.split_at_mut(n));
-        (0..n).for_each(|j| gradient[j] = (self.diagonal[j] + self.damping * self.force) * u[j]);
+        for (j, &size) in units.sizes.iter().enumerate() {
+            gradient[j] = (self.diagonal[j] + self.force * self.damping * share(size)) * u[j];
+        }
         model.algebra.bend(&model.curvature, u, gradient);
         model.algebra.pull(w, gradient);
         model.algebra.apply(u, values);
@@ -119,6 +124,12 @@ impl System {
         self.residual.iter_mut().zip(&self.rhs).for_each(|(error, rhs)| *error = rhs - *error);
         mask(&mut self.residual, &self.diagonal);
     }
+}
+
+/// The share of the damping that a variable of this size gets: all of it, unless it is large.
+#[inline(always)]
+fn share(size: f64) -> f64 {
+    100.0 / larger(100.0, size * size)
 }
 
 /// Zeroes the dropped unknowns.

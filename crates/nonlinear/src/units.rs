@@ -49,6 +49,11 @@ impl Units {
         self.force(model).max(1e-3 * bend)
     }
 
+    /// How far one constraint, with these multipliers, can move the Lagrangian.
+    pub fn pull(&self, multipliers: &[f64]) -> f64 {
+        fold_pairs(multipliers, &self.rows, |multiplier, unit| multiplier.abs() * unit, larger)
+    }
+
     /// Whether a constraint of this `unit` seems active: its multiplier is larger than its slack.
     pub fn outweighs(&self, multiplier: f64, slack: f64, unit: f64) -> bool {
         multiplier > 0.0 && multiplier * unit * unit >= slack * self.cost

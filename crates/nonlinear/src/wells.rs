@@ -55,7 +55,7 @@ impl Wells {
             }
             self.response.fill(0.0);
             self.response[j] = 1.0;
-            space.system.solve(&mut space.model, &mut self.response, 0);
+            space.system.solve(&mut space.model, &space.units, &mut self.response, 0);
             let stiffness = (1.0 / self.response[j] - space.model.curvature[j]).max(0.0);
             for (k, changes) in self.changes.iter().enumerate() {
                 let (gain, force) =

@@ -235,6 +235,15 @@ impl Ordering {
         Ok(Self { sizes, order, pairs, work: work.map_err(too_large)? })
     }
 
+    /// Puts the unknowns back in the order given, whatever the fill.
+    pub fn undo(&mut self) {
+        for pair in &mut self.pairs {
+            let (i, j) = (self.order[pair.0 as usize], self.order[pair.1 as usize]);
+            *pair = (i.min(j), i.max(j));
+        }
+        self.order.sort_unstable();
+    }
+
     /// The supernodal or the plain factorization, by their operation counts.
     pub fn fastest(self) -> Limited<Symbolic> {
         let amd::FlopCount { n_div: entries, n_mult_subs_ldl: work, .. } = self.work;

@@ -9,11 +9,16 @@ use super::analysis::{Ordering, Structure, Symbolic};
 use super::sparse::Sparse;
 use crate::canonical::Sizes;
 
+/// Up to this many unknowns, fill costs next to nothing.
+const TINY: usize = 16;
+
 /// An order of elimination for the pattern of `[Q C'; C 0]`, and the structure of its factor.
 #[derive(Debug)]
 pub struct Elimination {
     symbolic: Symbolic,
     cycles: f64,
+    /// Whether every variable is eliminated before any row. Only then may a compliance be next to zero.
+    pub variables_first: bool,
 }
 
 impl Elimination {
@@ -21,12 +26,16 @@ impl Elimination {
     pub fn new(variables: usize, height: usize, cost: &[(u32, u32)], rows: &[(u32, u32)]) -> Result<Self> {
         let sizes = Sizes { variables, inequalities: height, equalities: 0, bounded: true };
         let below = cost.iter().copied().chain(rows.iter().map(|&(i, j)| (variables as u32 + i, j)));
-        let ordering =
+        let mut ordering =
             Ordering::of_pairs(sizes, below.map(|(i, j)| (j, i)).collect()).map_err(Error::Input)?;
+        let variables_first = variables + height <= TINY;
+        if variables_first {
+            ordering.undo();
+        }
         let (entries, work) = (ordering.work.n_div, ordering.work.n_mult_subs_ldl);
         let symbolic = ordering.fastest().map_err(Error::Input)?;
         let per_step = if matches!(symbolic.factor, Structure::Supernodal(_)) { 0.7 } else { 2.0 };
-        Ok(Self { symbolic, cycles: 20.0 * entries + per_step * work })
+        Ok(Self { symbolic, variables_first, cycles: 20.0 * entries + per_step * work })
     }
 
     /// Rough processor cycles to factor once and solve twice.

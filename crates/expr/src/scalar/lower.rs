@@ -43,7 +43,7 @@ impl Lowering {
         for node in self.graph.ancestors(&wanted) {
             interrupt::check()?;
             if !matches!(self.graph.op(node), Op::Input(_) | Op::Constant(_)) {
-                self.entries[node.index()] = self.compute(node);
+                self.entries[node.index()] = self.compute(node)?;
             }
             if self.scalars.size() > self.budget {
                 return Ok(false);
@@ -101,9 +101,9 @@ impl Lowering {
             .map_or_else(|| self.entries[node.index()][i], |values| Term::constant(values[i]))
     }
 
-    fn compute(&mut self, node: Node) -> Vec<Term> {
+    fn compute(&mut self, node: Node) -> Result<Vec<Term>> {
         let each = 0..self.graph.len(node);
-        match self.graph.op(node).clone() {
+        Ok(match self.graph.op(node).clone() {
             Op::Input(_) | Op::Constant(_) => self.entries(node),
             Op::Unary(function, a) => each.map(|i| self.scalars.unary(function, self.entry(a, i))).collect(),
             Op::Binary(function, a, b) => {
@@ -120,22 +120,25 @@ impl Lowering {
                 sums.iter_mut().map(|monomials| self.scalars.sum(monomials)).collect()
             }
             Op::Concat(parts) => parts.iter().flat_map(|&part| self.entries(part)).collect(),
-            Op::Matmul(a, b) => self.product(a, b),
-        }
+            Op::Matmul(a, b) => self.product(a, b)?,
+        })
     }
 
     /// Stops short if it passes the budget.
-    fn product(&mut self, a: Factor, b: Factor) -> Vec<Term> {
+    fn product(&mut self, a: Factor, b: Factor) -> Result<Vec<Term>> {
         let (mut out, mut monomials) = (Vec::new(), Vec::new());
         for (i, j) in (0..a.rows).flat_map(|i| (0..b.cols).map(move |j| (i, j))) {
             if self.scalars.size() > self.budget {
                 break;
+            }
+            if j == 0 {
+                interrupt::check()?;
             }
             let terms = (0..a.cols)
                 .map(|k| self.entry(a.node, a.place(i, k)).times(self.entry(b.node, b.place(k, j))));
             monomials.extend(terms.filter(|monomial| monomial.coef != 0.0));
             out.push(self.scalars.sum(&mut monomials));
         }
-        out
+        Ok(out)
     }
 }

@@ -37,7 +37,7 @@ pub struct Aim<'a> {
 
 /// Solves the factored system.
 pub fn solve(space: &mut Workspace, point: &Iterate, aim: &Aim, step: &mut Iterate) {
-    let Workspace { model, system, .. } = space;
+    let Workspace { model, units, system, .. } = space;
     let (n, first, count, bounds) =
         (aim.slope.len(), point.first_price(), point.inequalities(), &model.plan.bounds);
     let ((slacks, gaps), (multipliers, prices)) =
@@ -59,7 +59,7 @@ pub fn solve(space: &mut Workspace, point: &Iterate, aim: &Aim, step: &mut Itera
     for ((bound, gain), price) in bounds.iter().zip(&*price_steps).zip(prices) {
         vector[bound.variable] += bound.sign * (gain + price);
     }
-    system.solve(model, vector, aim.refinements);
+    system.solve(model, units, vector, aim.refinements);
     gap_steps.iter_mut().zip(bounds).for_each(|(out, bound)| *out = bound.sign * vector[bound.variable]);
     vectorized(
         #[inline(always)]

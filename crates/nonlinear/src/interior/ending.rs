@@ -54,9 +54,30 @@ impl Interior {
         Ok(polished || self.answer.residual.meets(*aim))
     }
 
+    /// The last try of a run that can go no further, but is near a minimum or perhaps a degenerate one.
+    pub(super) fn salvage(
+        &mut self,
+        space: &mut Workspace,
+        mut certified: Option<Ending>,
+    ) -> Result<Option<Ending>> {
+        if certified.is_none() {
+            self.finish(space, &mut certified)?;
+        }
+        if certified.is_none() && space.model.plan.takes_rigid_rows() {
+            let units = space.units.clone();
+            self.point.export(&space.model, Some(&units), &self.slope, &mut self.active.answer);
+            if self.active.creep(space)? {
+                self.answer.copy_from(&self.active.answer);
+                certified = Some(Ending::Solved);
+            }
+            space.units = units;
+        }
+        Ok(certified)
+    }
+
     /// How the run ends, if its point has left for infinity.
     pub(super) fn runaway(&self, space: &Workspace, errors: Errors) -> Option<Ending> {
-        let falls = errors.primal <= space.tol && self.objective < -1e10 * space.units.cost;
+        let falls = errors.primal <= space.tol && self.objective < self.bottom;
         (largest(self.point.y()) > RUNAWAY).then_some(if falls { Ending::Unbounded } else { Ending::Stalled })
     }
 
@@ -78,7 +99,7 @@ impl Interior {
         }
         let weight = (self.weight / space.units.cost).min(depth.weight).max(1e-6);
         let (rescued, depth) =
-            (self.feasibility.answer.clone(), Depth { gap: weight.min(depth.gap), weight, survey: true });
+            (self.feasibility.answer.clone(), Depth { gap: weight.min(depth.gap), weight });
         if !self.start(space, &rescued, depth)? {
             return Ok(Some(Ending::Stalled));
         }

@@ -134,7 +134,7 @@ impl Iterate {
     }
 
     /// Writes the point and its multipliers. With `units`, a pair whose gap outweighs its price gets no
-    /// multiplier.
+    /// multiplier, and the other bounds are put in contact.
     pub fn export(&self, model: &Model, units: Option<&Units>, slope: &[f64], answer: &mut Answer) {
         answer.y.copy_from_slice(self.y());
         answer.multipliers.copy_from_slice(self.multipliers());
@@ -151,6 +151,7 @@ impl Iterate {
         for (pair, bound) in (count..).zip(&model.plan.bounds) {
             if !units.is_some_and(|units| is_slack(units, pair, units.sizes[bound.variable])) {
                 answer.bound_multipliers[bound.variable] -= bound.sign * self.prices()[pair];
+                answer.y[bound.variable] = units.map_or(answer.y[bound.variable], |_| bound.limit);
             }
         }
         model.plan.fixed.iter().for_each(|&j| answer.bound_multipliers[j] = -slope[j]);

@@ -49,6 +49,8 @@ struct Errors {
     primal: f64,
     dual: f64,
     complementarity: f64,
+    /// The largest term of a multiplier. It grows without limit where constraints conflict.
+    pull: f64,
 }
 
 impl Errors {
@@ -72,6 +74,8 @@ pub struct Interior {
     residuals: Vec<f64>,
     violation: f64,
     log_gaps: f64,
+    /// An objective so far below the first that the problem may be unbounded.
+    bottom: f64,
     /// Of the barrier.
     weight: f64,
     filter: Filter,
@@ -102,6 +106,7 @@ impl Interior {
             residuals: across(),
             violation: 0.0,
             log_gaps: 0.0,
+            bottom: 0.0,
             weight: 0.0,
             filter: Filter::default(),
             step: point.clone(),
@@ -153,16 +158,16 @@ impl Interior {
                 return Ok(certified.or(Some(ending)));
             }
             if progress.is_stagnant(errors.largest()) || !space.may_step()? {
-                self.finish(space, &mut certified)?;
-                return Ok(certified.or(Some(Ending::Stalled)));
+                return Ok(self.salvage(space, certified)?.or(Some(Ending::Stalled)));
             }
             let weight = schedule.update(&self.point, errors, self.weight, space.units.cost);
             self.set_weight(weight);
             let Some(taken) = self.advance(space, pace, schedule.is_free.then_some(errors), damping)? else {
-                if certified.is_none() && errors.largest() < 10.0 * NEAR {
-                    self.finish(space, &mut certified)?;
-                }
-                return Ok(certified);
+                return if errors.largest() < 10.0 * NEAR {
+                    self.salvage(space, certified)
+                } else {
+                    Ok(certified)
+                };
             };
             damping = match taken.halvings {
                 0 => damping / 10.0,
@@ -250,12 +255,16 @@ impl Interior {
         forces.copy_from_slice(&self.slope);
         self.point.add_bound_forces(model, forces);
         // Huge multipliers cannot be expected to cancel to the objective's precision.
-        let pull =
-            fold_pairs(self.point.multipliers(), &units.rows, |entry, unit| entry.abs() * unit, larger);
+        let pull = units.pull(self.point.multipliers());
         let dual = fold_pairs(forces, &units.sizes, |force, size| force.abs() * size, larger)
             / units.cost.max(0.01 * pull);
         let primal = fold_pairs(&self.residuals, &units.rows, |residual, unit| residual.abs() / unit, larger);
         *seen_feasible |= primal <= *tol && largest(&self.residuals) <= *tol;
-        Errors { primal, dual, complementarity: self.point.complementarity() / units.cost }
+        Errors {
+            primal,
+            dual,
+            pull: pull / units.cost,
+            complementarity: self.point.complementarity() / units.cost,
+        }
     }
 }

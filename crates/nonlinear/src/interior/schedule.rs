@@ -58,8 +58,9 @@ fn lowered(point: &Iterate, errors: Errors, mut weight: f64, cost: f64) -> f64 {
 /// Notices a run that is getting nowhere.
 #[derive(Default)]
 pub struct Progress {
-    /// Steps in a row that were tiny while constraints were violated.
+    /// Steps in a row that barely changed a violation, and the last violation.
     crawling: u32,
+    violation: f64,
     /// Steps near the end since the error last halved, and what it was then.
     idle: u32,
     record: f64,
@@ -73,9 +74,11 @@ impl Progress {
         self.idle > 50
     }
 
-    /// Whether, with a step of this length, the run is jammed against its bounds.
+    /// Whether, with a step of this length, the run is jammed against bounds or conflicting rows.
     pub fn is_jammed(&mut self, length: f64, errors: Errors) -> bool {
-        self.crawling = if length < 0.02 && errors.primal > 1e-6 { self.crawling + 1 } else { 0 };
+        let change = errors.primal - std::mem::replace(&mut self.violation, errors.primal);
+        let crawls = length < 0.02 || change.abs() < 1e-3 * errors.primal || errors.pull > 1e8;
+        self.crawling = if crawls && errors.primal > 1e-6 { self.crawling + 1 } else { 0 };
         self.crawling >= 10
     }
 }

@@ -14,8 +14,6 @@ pub struct Depth {
     pub gap: f64,
     /// The barrier's weight, in the objective's unit.
     pub weight: f64,
-    /// Whether to measure the units, or keep those of the run before.
-    pub survey: bool,
 }
 
 impl Interior {
@@ -26,14 +24,10 @@ impl Interior {
         self.point.unknowns[n..first + count].copy_from_slice(&guess.multipliers);
         self.leave_bounds(space, guess, depth);
         let Workspace { model, units, system, .. } = space;
-        let smooth = match depth.survey {
-            true => units.survey(model, self.point.y(), &guess.multipliers, &mut self.slope)?,
-            false => model.move_to(self.point.y()) && model.linearize(&guess.multipliers, &mut self.slope)?,
-        };
-        if !smooth {
+        if !units.survey(model, self.point.y(), &guess.multipliers, &mut self.slope)? {
             return Ok(false);
         }
-        self.weight = depth.weight * units.cost;
+        (self.weight, self.bottom) = (depth.weight * units.cost, model.objective - 1e8 * units.cost);
         let (gaps, prices) = self.point.pairs_mut();
         for (pair, i) in (model.family.equalities()..model.constraints.len()).enumerate() {
             let least = (depth.gap * units.rows[i]).min(self.weight / prices[pair].max(0.0));
@@ -86,7 +80,7 @@ impl Interior {
         vector.fill(0.0);
         vector[..n].copy_from_slice(&self.slope);
         self.point.add_bound_forces(model, vector);
-        system.solve(model, vector, 0);
+        system.solve(model, units, vector, 0);
         system.reset();
         if vector[n..first]
             .iter()

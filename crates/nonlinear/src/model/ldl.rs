@@ -67,7 +67,8 @@ impl Ldl {
     #[inline(always)]
     fn eliminate(&mut self, first: usize) {
         let (_, mut block) = self.table.split(self.terms + first..self.terms + first + BLOCK);
-        let (mut corner, mut shares, mut weights) = ([[0.0; BLOCK]; BLOCK], [[0.0; BLOCK]; BLOCK], [0.0; BLOCK]);
+        let (mut corner, mut shares, mut weights) =
+            ([[0.0; BLOCK]; BLOCK], [[0.0; BLOCK]; BLOCK], [0.0; BLOCK]);
         for (j, column) in corner.iter_mut().enumerate() {
             *column = *piece(block.row(j), first);
         }

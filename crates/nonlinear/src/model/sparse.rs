@@ -31,6 +31,10 @@ impl Structure {
         Ok(Some(Self { program, elimination, hessian, jacobian }))
     }
 
+    pub fn variables_first(&self) -> bool {
+        self.elimination.variables_first
+    }
+
     /// Rough processor cycles for one step.
     pub fn cycles(&self) -> f64 {
         2.0 * self.program.work() as f64 + self.elimination.cycles()
