@@ -147,7 +147,7 @@ def test_random_convex_problems_match_scipy(seed):
         (Family(2, {}, np.sum), Status.UNBOUNDED),
         (Family(2, {}, lambda y: np.sin(y[0]) - y[1] ** 3, lb=0), Status.UNBOUNDED),
         (Family(2, {}, np.sum, lambda y: y @ y + 1), Status.INFEASIBLE),
-        (Family(2, {}, lambda y: -np.exp(y[0] - y[1]) + y[0]), Status.NOT_CONVERGED),
+        (Family(2, {}, lambda y: -np.exp(y).sum()), Status.NOT_CONVERGED),
         (Family(1, {}, np.exp), Status.NOT_CONVERGED),
         (Family(1, {}, lambda y: np.log(y - 5)), Status.INVALID),
     ],

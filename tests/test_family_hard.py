@@ -184,6 +184,7 @@ def test_a_root_of_a_large_sparse_system():
     exact = -2 * np.log(np.cosh((t - 0.5) * theta / 2) / np.cosh(theta / 4))
     np.testing.assert_allclose(solution.x[0], exact, atol=1e-6)
     assert solution.ok.tolist() == [True, False] and solution.method == "newton"
+    assert family.solve({"rate": 3.0}, max_iter=1, on_failure="nan").status == Status.NOT_CONVERGED
 
 
 def test_a_large_sparse_quadratic_family_goes_to_the_qp_solver():

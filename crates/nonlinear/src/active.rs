@@ -113,9 +113,9 @@ impl ActiveSet {
         let (Workspace { model, units, .. }, Answer { y, multipliers, bound_multipliers, .. }) =
             (&mut *space, &mut self.answer);
         units.measure(model, y);
-        for i in model.family.equalities()..multipliers.len() {
-            if !units.outweighs(multipliers[i], -model.constraints[i], units.rows[i]) {
-                multipliers[i] = 0.0;
+        for (i, multiplier) in multipliers.iter_mut().enumerate().skip(model.family.equalities()) {
+            if !units.outweighs(*multiplier, -model.constraints[i], units.rows[i]) {
+                *multiplier = 0.0;
             }
         }
         let ((lb, ub), mut moved) = (model.family.bounds(), false);

@@ -68,26 +68,32 @@ impl Feasibility {
             let slope = self.pose(space);
             idle = if merit > (1.0 - 1e-4) * previous { idle + 1 } else { 0 };
             if self.has_reached(space, goal, merit, space.aim) {
-                // An ill-conditioned root is far less accurate than its residual, and one more step cures that.
-                if goal == Goal::Root && space.aim < space.tol && space.may_step()? {
-                    space.model.curve(0.0, &self.answer.multipliers)?;
-                    self.try_step(space, merit, 0.0)?;
-                    return self.conclude(space, goal, 0.0, 0.0);
-                }
-                return Ok(Outcome::Reached);
+                return if goal == Goal::Root { self.sharpen(space, merit) } else { Ok(Outcome::Reached) };
             }
-            let stationary = idle > 0 && slope <= 1e-5 * merit.sqrt();
-            // Gauss-Newton steps suit a violation that vanishes, and only exact ones settle on one that stays.
-            let exact = merit > 0.8 * previous;
-            if stationary
-                || idle > 10
-                || !space.may_step()?
-                || !self.advance(space, merit, exact, &mut damping)?
-            {
-                return self.conclude(space, goal, merit, slope);
+            // A small slope may be ill-conditioning. It shows a minimum only once undamped steps gain nothing.
+            let is_level = merit.sqrt() > 1e-8 && slope <= 1e-4 * merit.sqrt();
+            if idle > 10 || (idle > 0 && is_level && damping < 1e-6) {
+                return self.conclude(space, goal, is_level);
+            }
+            if !space.may_step()? {
+                return self.conclude(space, goal, false);
+            }
+            // Gauss-Newton steps suit a violation that vanishes. Only exact ones settle on one that stays.
+            if !self.advance(space, merit, merit > 0.8 * previous, &mut damping)? {
+                return self.conclude(space, goal, is_level);
             }
             previous = merit;
         }
+    }
+
+    /// Takes one more step by default, since an ill-conditioned root is far less accurate than its residual.
+    fn sharpen(&mut self, space: &mut Workspace, merit: f64) -> Result<Outcome> {
+        if space.aim == space.tol || !space.may_step()? {
+            return Ok(Outcome::Reached);
+        }
+        space.model.curve(0.0, &self.answer.multipliers)?;
+        self.try_step(space, merit, 0.0)?;
+        self.conclude(space, Goal::Root, false)
     }
 
     /// Linearizes the model at the iterate, and tells whether it is smooth there.
@@ -105,14 +111,14 @@ impl Feasibility {
         }
     }
 
-    /// The outcome once no step helps, given the merit and its slope.
-    fn conclude(&mut self, space: &mut Workspace, goal: Goal, merit: f64, slope: f64) -> Result<Outcome> {
+    /// The outcome of stopping here.
+    fn conclude(&mut self, space: &mut Workspace, goal: Goal, is_minimum: bool) -> Result<Outcome> {
         if !self.return_to_point(space)? {
             return Ok(Outcome::Stalled);
         }
-        Ok(if self.has_reached(space, goal, merit, space.tol) {
+        Ok(if self.has_reached(space, goal, merit(space), space.tol) {
             Outcome::Reached
-        } else if merit.sqrt() > 1e-8 && slope <= 1e-4 * merit.sqrt() {
+        } else if is_minimum {
             Outcome::Infeasible
         } else {
             Outcome::Stalled

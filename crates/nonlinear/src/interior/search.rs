@@ -138,8 +138,8 @@ impl Interior {
     }
 }
 
-/// Matches each slack to the room that its inequality has, if there is enough. Writes `c` and `g + s`, and returns their sum in
-/// units.
+/// Matches each slack to the room that its inequality has, if there is enough. Writes `c` and `g + s`,
+/// and returns their sum in units.
 pub fn residuals(point: &mut Iterate, constraints: &[f64], units: &[f64], out: &mut [f64]) -> f64 {
     out.copy_from_slice(constraints);
     let equalities = constraints.len() - point.inequalities();
