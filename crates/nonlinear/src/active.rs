@@ -105,7 +105,7 @@ impl ActiveSet {
         Ok(certified)
     }
 
-    /// Keeps the multipliers that outweigh their slacks, and puts the variables that have one on their bounds.
+    /// Keeps the multipliers that outweigh their slacks, and moves the variables with one onto their bounds.
     fn begin(&mut self, space: &mut Workspace) -> Result<bool> {
         if !self.evaluate(space)? {
             return Ok(false);

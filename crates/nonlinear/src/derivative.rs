@@ -74,7 +74,7 @@ impl<'a> Linearization<'a> {
         let free = family.bounds().0.iter().zip(family.bounds().1).filter(|(low, high)| low < high).count();
         require!(
             family.has_objective() || family.equalities() >= free,
-            "with no objective, {} equalities do not determine {free} variables, so the solution has no derivative",
+            "with no objective, {} equalities do not determine {free} variables: there is no derivative",
             family.equalities()
         );
         let (plan, solved) =

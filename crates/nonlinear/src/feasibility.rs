@@ -70,7 +70,7 @@ impl Feasibility {
             if self.has_reached(space, goal, merit, space.aim) {
                 return if goal == Goal::Root { self.sharpen(space, merit) } else { Ok(Outcome::Reached) };
             }
-            // A small slope may be ill-conditioning. It shows a minimum only once undamped steps gain nothing.
+            // A small slope may be ill-conditioning. It is a minimum only if undamped steps gain nothing.
             let is_level = merit.sqrt() > 1e-8 && slope <= 1e-4 * merit.sqrt();
             if idle > 10 || (idle > 0 && is_level && damping < 1e-6) {
                 return self.conclude(space, goal, is_level);

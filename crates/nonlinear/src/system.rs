@@ -6,8 +6,8 @@ use karush_core::Result;
 use crate::model::Model;
 use crate::units::Units;
 
-/// The regularization of the variables and of the rows, in units. A row that is eliminated before its variables
-/// loses as many digits as its own is small.
+/// The regularization of the variables and of the rows, in units. A row that is eliminated before its
+/// variables loses as many digits as its own is small.
 const STIFFNESS: f64 = 1e-11;
 const COMPLIANCE: f64 = 1e-10;
 /// The factor between one damping and the next that is tried.

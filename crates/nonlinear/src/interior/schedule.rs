@@ -1,7 +1,7 @@
 //! When the barrier's weight is chosen afresh at every step, and when it is held.
 //!
-//! It is free for as long as the error keeps falling. Otherwise it is held until its barrier problem is solved,
-//! which converges from anywhere (Nocedal, Waechter and Waltz, 2009).
+//! It is free for as long as the error keeps falling. Otherwise it is held until its barrier problem is
+//! solved, which converges from anywhere (Nocedal, Waechter and Waltz, 2009).
 
 use karush_convex::kkt::{fold_pairs, larger};
 
