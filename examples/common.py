@@ -44,6 +44,13 @@ def natural(text: str) -> int:
     return int(text)
 
 
+def positive(text: str) -> int:
+    """The type of an option that counts from 1."""
+    if natural(text) == 0:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
 def _folder(name: str) -> Path:
     try:
         Path(name).mkdir(parents=True, exist_ok=True)

@@ -20,10 +20,10 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def run(tmp_path, monkeypatch, capsys):
     """Checks that the example drew a picture, and returns the numbers of each line that it printed."""
 
-    def run(name, *arguments):
+    def run(name, *arguments, picture=None):
         monkeypatch.setattr(sys, "argv", [name, "--out", *map(str, (tmp_path, *arguments))])
         runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-        assert matplotlib.image.imread(tmp_path / f"{name}.png").std() > 0.05
+        assert matplotlib.image.imread(tmp_path / f"{picture or name}.png").std() > 0.05
         lines = (re.split(r"\s{2,}", line.strip()) for line in capsys.readouterr().out.splitlines())
         return {
             label: [float(c.rstrip("%")) for c in cells if re.fullmatch(r"[-+.\de]+%?", c)]
@@ -98,3 +98,16 @@ def test_obstacle_mpc(run):
 def test_equilibrium(run):
     before, after = run("equilibrium", "--steps", 80)["held-out accuracy"]
     assert before < 70 and after > 90
+
+
+def test_parity(run):
+    error, _, _ = run("parity", "--bits", 6)["6 bits"]
+    assert error == 0
+
+
+def test_sudoku(run):
+    pytest.importorskip("sklearn")
+    tasks, models = ["permuted", "visual", "unlabelled"], ["convnetmask", "satnet"]
+    small = ["--boards", 9, "--epochs", 1]
+    table = run("sudoku", *small, "--tasks", *tasks, "--models", *models, picture="sudoku_visual")
+    assert {f"{task} {model}" for task in tasks for model in models} <= set(table)
