@@ -76,6 +76,8 @@ class Reader(Player):
 
     TRUST = 0.04
     """The weight of the reader's log-odds, relative to the diagonal of `S S'`."""
+    ALONE = 0.8
+    """The share of the training after which the rules get what the reader reads."""
 
     def __init__(self, rules: nn.Module, order: Tensor) -> None:
         super().__init__(rules, order)
@@ -105,36 +107,37 @@ class Reader(Player):
         return z, sure, self.TRUST * self.rules.S.detach().square().sum(1).mean() * odds
 
     def loss(self, batch: Batch, progress: float) -> Tensor:
+        """Misreads slow the rules' learning, so until late they get the teacher's digits instead."""
         logits = self.read(batch)
-        guess = self.solve(*self.inputs(logits, batch.given))
-        # A probability that has rounded to 0 passes no gradient, so the logits are judged too.
-        reading = cross_entropy(logits, batch.labels[batch.given])
-        return binary_cross_entropy(guess, one_hot(batch.labels, 9).float()) + reading
+        lesson, judged = self.teach(batch, logits.detach(), progress)
+        if progress < self.ALONE:
+            guess = super().forward(batch._replace(clues=lesson.argmax(-1)))
+        else:
+            guess = self.solve(*self.inputs(logits, batch.given))
+        answers = one_hot(batch.labels[judged], 9).float()
+        return binary_cross_entropy(guess[judged], answers) + cross_entropy(logits, lesson)
+
+    def teach(self, batch: Batch, logits: Tensor, progress: float) -> tuple[Tensor, Tensor]:
+        """The probabilities that the reader should give, and the cells whose labels the loss may see."""
+        return one_hot(batch.labels[batch.given], 9).float(), torch.ones_like(batch.given)
 
 
 class UnlabelledReader(Reader):
     """Never sees the label of a clue: only the pictures, and the answers for the blank cells.
 
-    Through the layer alone, neither the reader nor the rules can start without the other. So the reader is
-    also taught by plain counts of which answers occur together, from which naive Bayes guesses each clue.
+    Through the layer alone, neither the reader nor the rules can start without the other. So the teacher
+    keeps plain counts of which answers occur together, from which naive Bayes guesses each clue.
     """
 
     def __init__(self, rules: nn.Module, order: Tensor) -> None:
         super().__init__(rules, order)
         self.together, self.by_chance = torch.ones(729, 729), torch.ones(729, 729)
 
-    def loss(self, batch: Batch, progress: float) -> Tensor:
-        blank, logits = ~batch.given, self.read(batch)
-        answers = one_hot(batch.labels, 9) * blank[..., None].float()
-        guess = self.solve(*self.inputs(logits, batch.given))
-        # The reader's own opinion counts more as it learns, as in expectation maximization.
-        opinion = min(1.0, 4 * progress) * logits.detach()
-        clues = (self.likelihoods(answers, blank)[batch.given] + opinion).softmax(-1)
-        return binary_cross_entropy(guess[blank], answers[blank]) + cross_entropy(logits, clues)
-
-    def likelihoods(self, answers: Tensor, blank: Tensor) -> Tensor:
-        """Counts a batch in. Returns the log-likelihood of its answers for each digit in each cell."""
-        seen, uniform = bits(answers), bits(blank) / 9
+    def teach(self, batch: Batch, logits: Tensor, progress: float) -> tuple[Tensor, Tensor]:
+        blank = ~batch.given
+        seen, uniform = bits(one_hot(batch.labels, 9) * blank[..., None]).float(), bits(blank) / 9
         self.together += seen.T @ seen
         self.by_chance += uniform.T @ uniform
-        return (seen @ (self.together / self.by_chance).log()).view(-1, 81, 9)
+        likelihoods = (seen @ (self.together / self.by_chance).log()).view(-1, 81, 9)
+        # The reader's own opinion counts more as it learns, as in expectation maximization.
+        return (likelihoods[batch.given] + min(1.5, 10 * progress) * logits).softmax(-1), blank

@@ -61,7 +61,8 @@ def test_mnist_files(tmp_path):
         sudoku_data.read_digits(tmp_path)
 
 
-def test_the_unlabelled_loss_ignores_the_labels_of_clues():
+@pytest.mark.parametrize("progress", [0.2, 0.9])
+def test_the_unlabelled_loss_ignores_the_labels_of_clues(progress):
     rng = np.random.default_rng(0)
     digits = sudoku_data.Digits(rng.integers(256, size=(10, 28, 28)), np.arange(10))
     batch = sudoku.Split(sudoku_data.generate_boards(2, rng), digits, rng)[:]
@@ -69,7 +70,7 @@ def test_the_unlabelled_loss_ignores_the_labels_of_clues():
     for changed in (torch.zeros_like(batch.given), batch.given, ~batch.given):
         torch.manual_seed(0)
         player = sudoku_models.UnlabelledReader(sudoku.SATNet(729, 20), torch.arange(729))
-        losses.append(player.loss(batch._replace(labels=(batch.labels + changed) % 9), 0.2).item())
+        losses.append(player.loss(batch._replace(labels=(batch.labels + changed) % 9), progress).item())
     assert losses[0] == losses[1] != losses[2]
 
 

@@ -16,6 +16,8 @@ const FIXED_CHAINS: usize = 4;
 const GROWTH: u64 = 4;
 /// The clock is read after about this many entries of the problem have been visited.
 const VISITS_BETWEEN_CHECKS: usize = 1 << 15;
+/// The chains leave the rest of the time for weighing their results.
+const SEARCH_SHARE: f64 = 0.95;
 /// The last round leaves the time of this many sweeps for what follows it.
 const SPARE_SWEEPS: f64 = 200.0;
 
@@ -28,6 +30,7 @@ pub fn run_chains<Best: Send>(
     size: usize,
     chain: impl Fn(&mut Schedule<'_>, &mut Random) -> Result<Best> + Sync,
 ) -> Result<Vec<Best>> {
+    let deadline = deadline.share(SEARCH_SHARE);
     let count = if search.sweeps.is_some() { FIXED_CHAINS } else { threads::num_threads() };
     let (mut results, solved) = (Vec::from_iter((0..count).map(|_| None)), AtomicUsize::new(usize::MAX));
     let run = |(): &mut (), (number, result): (usize, &mut Option<Best>)| {
@@ -94,7 +97,8 @@ impl Schedule<'_> {
             let pace = self.round.began.elapsed().as_secs_f64() / self.round.sweeps as f64;
             let left = self.deadline.left();
             let last = self.round.done > 0 && pace * sweeps as f64 > left / (2 * GROWTH) as f64;
-            Round::new(if last { u64::MAX } else { sweeps }, (left - SPARE_SWEEPS * pace).max(0.9 * left))
+            let spare = (SPARE_SWEEPS * pace).clamp(0.02 * left, 0.1 * left);
+            Round::new(if last { u64::MAX } else { sweeps }, left - spare)
         };
         true
     }

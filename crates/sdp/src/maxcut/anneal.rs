@@ -16,6 +16,8 @@ type Cut = (Vec<bool>, f64);
 /// The first and last temperatures, relative to the larger and the smaller fields.
 const HOT: f64 = 0.6;
 const COLD: f64 = 0.12;
+/// A round ends with up to this many sweeps at zero temperature.
+const MOST_QUENCHES: u64 = 20;
 /// Crossing with one more lane pays once a round has had this many more sweeps.
 const SWEEPS_PER_CROSSING: u64 = 32;
 
@@ -48,21 +50,13 @@ impl<'a> Annealer<'a> {
             while let Some(progress) = schedule.next_sweep()? {
                 self.sweep(&mut signs, self.temperature(progress), &tolerances, random);
             }
-            let mut quenches = schedule.sweeps_done().isqrt().min(20);
-            while quenches > 0 && !schedule.is_over() {
+            for _ in
+                (0..schedule.sweeps_done().isqrt().min(MOST_QUENCHES)).take_while(|_| !schedule.is_over())
+            {
                 self.sweep(&mut signs, 0.0, &tolerances, random);
-                quenches -= 1;
             }
-            let mut sides = self.best_lane(&signs);
-            for lane in 0..(schedule.sweeps_done() / SWEEPS_PER_CROSSING).min(LANES as u64 + 1) as usize {
-                interrupt::check()?;
-                if !schedule.is_over() {
-                    cross(self.quadratic, &mut sides, |i| {
-                        signs[i].get(lane).map_or(best.0[i], |&sign| sign > 0)
-                    });
-                }
-            }
-            best = std::cmp::max_by(self.weighed(sides), best, |a, b| a.1.total_cmp(&b.1));
+            let merged = self.weighed(self.merge(&signs, &best.0, schedule)?);
+            best = if merged.1 > best.1 { merged } else { best };
             if !schedule.is_over() {
                 signs = self.relaxation.split(random);
             }
@@ -71,6 +65,17 @@ impl<'a> Annealer<'a> {
             schedule.declare_optimal();
         }
         Ok(best)
+    }
+
+    /// The best lane, crossed with as many others as the round has earned, and then with `earlier`.
+    fn merge(&self, signs: &[Signs], earlier: &[bool], schedule: &Schedule<'_>) -> Result<Vec<bool>> {
+        let mut sides = self.best_lane(signs);
+        let earned = (schedule.sweeps_done() / SWEEPS_PER_CROSSING) as usize;
+        for lane in (0..=LANES).take(earned).take_while(|_| !schedule.is_over()) {
+            interrupt::check()?;
+            cross(self.quadratic, &mut sides, |i| if lane < LANES { signs[i][lane] > 0 } else { earlier[i] });
+        }
+        Ok(sides)
     }
 
     /// The first of the heaviest cuts, crossed with the others if that is allowed and could help.

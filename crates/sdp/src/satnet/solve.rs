@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 use karush_core::{Error, Result, threads};
-use ndarray::{Array1, Array2, Array3, ArrayView3, ArrayViewMut1, ArrayViewMut2, Axis, Zip, s};
+use ndarray::{Array1, Array2, Array3, ArrayView3, Axis, Zip, s};
 
 use super::angle::{Tilts, probability};
 use super::block::{Blocks, Clauses, scatter};
@@ -27,9 +27,6 @@ pub struct Workspace<'a, T> {
     pub numbers: Vec<T>,
 }
 
-/// One instance's part of a pass's results: its vectors as columns, and a number for each.
-pub type Columns<'a, T> = (ArrayViewMut2<'a, T>, ArrayViewMut1<'a, T>);
-
 impl<T: Real> SatNet<'_, T> {
     /// Solves every instance.
     pub fn solve(&self) -> Result<Solution<T>> {
@@ -47,16 +44,16 @@ impl<T: Real> SatNet<'_, T> {
         let (mut z, mut multipliers) =
             (self.z.as_standard_layout().into_owned(), Array2::zeros((batch, rows)));
         let outputs = vectors.outer_iter_mut().zip(multipliers.outer_iter_mut()).zip(z.outer_iter_mut());
-        let convergence = self.for_each(clauses, offsets.view(), outputs, |space, _, (columns, mut z)| {
-            let ((mut vectors, mut multipliers), free): (Columns<'_, T>, _) = (columns, &space.blocks.free);
-            free.iter()
-                .enumerate()
-                .for_each(|(place, &i)| space.unknowns.row_mut(place).copy_from_slice(start.row(i)));
-            let mut update = Mix::new(OVERSHOOT, &mut space.numbers);
-            let ending = space.blocks.descend(&mut space.unknowns, &mut update, &self.options)?;
-            scatter(&space.unknowns, &space.blocks.free, vectors.view_mut());
-            for (place, &i) in space.blocks.free.iter().enumerate() {
-                multipliers[i] = space.numbers[place].sqrt();
+        let convergence = self.for_each(clauses, offsets.view(), outputs, |space, _, outputs| {
+            let ((mut vectors, mut multipliers), mut z) = outputs;
+            let Workspace { blocks, unknowns, numbers, .. } = space;
+            for (place, &i) in blocks.free.iter().enumerate() {
+                unknowns.row_mut(place).copy_from_slice(start.row(i));
+            }
+            let ending = blocks.descend(unknowns, &mut Mix::new(OVERSHOOT, numbers), &self.options)?;
+            scatter(unknowns, &blocks.free, vectors.view_mut());
+            for (&i, strength) in blocks.free.iter().zip(numbers) {
+                multipliers[i] = strength.sqrt();
                 if let Some(z) = z.get_mut(i - 1) {
                     *z = probability(vectors.column(i));
                 }
