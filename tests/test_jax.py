@@ -196,3 +196,8 @@ for derive in (jax.grad, jax.hessian):
 def test_shard_map_sums_a_shared_gradient_over_the_devices():
     two_devices = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", SHARDED], env=two_devices, check=True)
+
+
+def test_large_results_arrive_whole(x64):
+    q = jnp.linspace(-2, 2, 300_003).reshape(-1, 3)
+    assert_allclose(jax.jit(lambda q: solve_qp(jnp.eye(3), q, ub=1.0).x)(q), jnp.minimum(-q, 1), atol=1e-12)

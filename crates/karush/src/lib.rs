@@ -4,7 +4,7 @@ pub use karush_convex::{
     Cache, Certificate, Coordinates, Cotangent, Gradients, Operand, Options, Outputs, Parts, Point, Qp,
     QpSolution, Reuse, Tangent,
 };
-pub use karush_core::threads::{num_threads, set_num_threads};
+pub use karush_core::threads::{self, num_threads, set_num_threads};
 pub use karush_core::{Dual, Error, Failure, OnFailure, Result, Solution, Status, batch, interrupt};
 pub use ndarray;
 

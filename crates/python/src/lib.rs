@@ -1,5 +1,6 @@
 //! Python bindings. They convert arrays and errors, and decide nothing.
 
+mod arrays;
 mod call;
 mod convert;
 mod discrete;
@@ -37,6 +38,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     discrete::register(module)?;
+    arrays::register(module)?;
     qp::register(module)?;
     satnet::register(module)?;
     Ok(())

@@ -138,30 +138,9 @@ fn qp_vjp<'py>(
     Ok(<[_; 9]>::from(gradients).map(|gradient| gradient.map(|gradient| gradient.into_pyarray(py))))
 }
 
-/// A number that changes if any entry does.
-#[pyfunction]
-fn fingerprint(arrays: Vec<PyReadonlyArrayDyn<'_, f64>>) -> u64 {
-    // Fletcher's two running sums, in eight lanes: the second makes the order count.
-    let (mut sums, mut weighted) = ([0u64; 8], [0u64; 8]);
-    for array in &arrays {
-        let input = karush::batch::Input::new("", array.as_array(), 0);
-        for block in input.iter().flat_map(|input| input.stored().chunks(8)) {
-            for (lane, entry) in block.iter().enumerate() {
-                let bits = entry.to_bits();
-                sums[lane] = sums[lane].wrapping_add(bits ^ (bits >> 32));
-                weighted[lane] = weighted[lane].wrapping_add(sums[lane]);
-            }
-        }
-    }
-    sums.iter()
-        .chain(&weighted)
-        .fold(0, |hash: u64, sum| (hash ^ sum).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Cache>()?;
     module.add_function(wrap_pyfunction!(qp_solve, module)?)?;
     module.add_function(wrap_pyfunction!(qp_jvp, module)?)?;
-    module.add_function(wrap_pyfunction!(qp_vjp, module)?)?;
-    module.add_function(wrap_pyfunction!(fingerprint, module)?)
+    module.add_function(wrap_pyfunction!(qp_vjp, module)?)
 }

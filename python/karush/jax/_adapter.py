@@ -12,9 +12,13 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
+from karush import _native
 from karush._arrays import as_array
 from karush._operation import Operation
 from karush._steps import Group, Solve, Step, presence
+
+LARGE = 1 << 20
+"""From this many bytes, threads share the copy into a buffer, whose pages are often new and slow to touch."""
 
 
 def array(name: str, value: Any) -> jax.Array:
@@ -84,7 +88,9 @@ def _in_place(*arrays: Any, step: Step) -> Any:
 
     def fill(_: Any, buffers: Sequence[Any], *arguments: Any) -> None:
         for buffer, result in zip(buffers, _run(step, *arguments), strict=True):
-            if result.size:
+            if result.nbytes >= LARGE:
+                _native.copy_bytes(*(np.ravel(array).view(np.uint8) for array in (buffer, result)))
+            elif result.size:
                 np.asarray(buffer)[...] = result
 
     return buffer_callback(fill, _layouts(step, arrays))(*arrays)

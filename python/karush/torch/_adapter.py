@@ -32,9 +32,11 @@ def _holds_tensor(value: Any) -> bool:
 
 def precision(values: Sequence[Any]) -> str:
     """PyTorch's promotion over the floating tensors. Lists, NumPy arrays and scalars follow them."""
-    floating = [value for value in values if isinstance(value, Tensor) and value.is_floating_point()]
-    deciding = [tensor.dtype for tensor in floating if tensor.ndim] or [tensor.dtype for tensor in floating]
-    return "float32" if deciding and torch.float64 not in deciding else "float64"
+    deciding = (-1, 8)  # whether it has axes, and the bytes of an entry
+    for value in values:
+        if isinstance(value, Tensor) and value.is_floating_point():
+            deciding = max(deciding, (min(value.ndim, 1), value.dtype.itemsize))
+    return "float64" if deciding[1] == 8 else "float32"
 
 
 def repeat(scalar: Tensor, length: int) -> Tensor:

@@ -77,8 +77,11 @@ class QPLayer(torch.nn.Module):
     def forward(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> QPSolution[Tensor]:
         """Solves with the remaining inputs. An option given here overrides the one given before."""
         check_names(given, self._patterns)
-        options = {**self._options, **{name: given.pop(name) for name in OPTIONS if name in given}}
-        cache = None if any(given.get(name) is not None for name in MATRICES) else self._cache
+        options = self._options.copy()
+        for name in OPTIONS:
+            if name in given:
+                options[name] = given.pop(name)
+        cache = None if "Q" in given or "G" in given or "A" in given else self._cache
         for name, pattern in self._patterns.items():
             given[name] = getattr(self, name) if pattern is None else Sparse(pattern, getattr(self, name))
         return solve_in(_adapter, _on_patterns(given), warm, options, cache, self._followers)
