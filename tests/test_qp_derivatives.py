@@ -166,3 +166,19 @@ def test_a_place_stored_twice_gets_its_gradient_once():
     G = sp.csr_array((np.ones(3), [0, 0, 1], [0, 3]), shape=(1, 2))
     sparse, dense = (karush.solve_qp(np.eye(2), [-3, -3], M, [1]).vjp(1.0)["G"] for M in (G, G.toarray()))
     np.testing.assert_allclose(sparse.toarray(), dense)
+
+
+@pytest.mark.parametrize(
+    ("n", "batch", "shared"), [(8, (), ""), (8, (20,), ""), (8, (20,), "Q G A"), (40, (20,), "")]
+)
+@pytest.mark.parametrize("kind", ["plain", "singular", "smooth", "smooth_lp"])
+def test_a_row_that_is_dependent_but_for_float32_rounding_changes_nothing(n, batch, shared, kind):
+    inputs, options = random_qp(n, n, n, 3, batch, shared, kind)
+    inputs = {k: v.astype("f") for k, v in inputs.items()}
+    mix = np.r_[np.eye(3), np.random.default_rng(n).normal(size=(1, 3))].astype("f")
+    plain = solve(inputs, tol=1e-6, **options)
+    redundant = solve(inputs | {"A": mix @ inputs["A"], "b": inputs["b"] @ mix.T}, tol=1e-6, **options)
+    assert_allclose(redundant.x, plain.x, atol=1e-4)
+    expected, gradients = plain.vjp(1.0), redundant.vjp(1.0)
+    assert_allclose(gradients["q"], expected["q"], atol=1e-3)
+    assert_allclose(gradients["b"] @ mix, expected["b"], rtol=1e-3, atol=1e-3)

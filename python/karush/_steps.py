@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from karush._arrays import Array
+from karush._arrays import FLOAT32, FLOAT64, Array
 from karush._operation import Operation
 
 Shape: TypeAlias = tuple[int, ...]
@@ -80,8 +80,8 @@ class Solve(Step):
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         outputs = self.operation.solve(_spread(arguments, self.present[0]))
         if self.precision == "float64":
-            return [a.astype("float64") if a.dtype.char == "f" else a for a in outputs]
-        return [a.astype("float32") if a.dtype.char == "d" else a for a in outputs]
+            return [a.astype("float64") if a.dtype == FLOAT32 else a for a in outputs]
+        return [a.astype("float32") if a.dtype == FLOAT64 else a for a in outputs]
 
     def specs(self, arguments: Group) -> list[Spec]:
         ranks = self._ranks([a.ndim for a in arguments])

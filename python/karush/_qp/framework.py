@@ -1,13 +1,12 @@
 """The QP layer on the arrays of any framework."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
-from karush import _native
 from karush._operation import Adapter
-from karush._qp.operation import INPUTS, make_operation, solution_of
+from karush._qp.operation import INPUTS, QPOperation, solution_of
 from karush._qp.solution import QPSolution, warm_contact
-from karush._sparse import split_sparse
+from karush._sparse import Pattern, split_sparse
 
 _AS_LONG_AS = {"lb": "q", "ub": "q", "soft": "h"}
 """The inputs that may be scalars, and whose length they take."""
@@ -17,11 +16,10 @@ def solve_in(
     adapter: Adapter,
     given: Mapping[str, Any],
     warm: Any,
-    options: Mapping[str, Any],
-    cache: _native.Cache | None = None,
+    operation: Callable[[Mapping[str, Pattern], str], QPOperation],
     followers: Container[str] = (),
 ) -> QPSolution[Any]:
-    """Solves the problem with the `given` inputs. The `followers` have no say in the precision."""
+    """Solves with the `operation` for their patterns and precision, in which `followers` have no say."""
     if given.get("q") is None:
         raise ValueError("q is required")
     arrays, patterns, deciding = {}, {}, []
@@ -41,6 +39,4 @@ def solve_in(
     inputs = [arrays.get(name) for name in INPUTS]
     inputs.append(None if warm is None else adapter.array("warm", warm_contact(warm)))
     precision = adapter.precision(deciding)
-    return solution_of(
-        adapter.solve(make_operation(patterns, precision, cache, **options), inputs, precision)
-    )
+    return solution_of(adapter.solve(operation(patterns, precision), inputs, precision))

@@ -132,7 +132,7 @@ def solution_of(outputs: Sequence[T]) -> QPSolution[T]:
 def make_operation(
     patterns: Mapping[str, Pattern],
     precision: str,
-    cache: _native.Cache | None,
+    cache: _native.Cache | None = None,
     smooth: float = 0.0,
     tol: float | None = None,
     max_iter: int | None = None,

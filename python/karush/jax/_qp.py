@@ -1,11 +1,12 @@
 """The QP layer for JAX."""
 
+from functools import partial
 from typing import Any
 
 import jax
 
 from karush._qp.framework import solve_in
-from karush._qp.operation import INPUTS
+from karush._qp.operation import INPUTS, make_operation
 from karush._qp.solution import QPSolution
 from karush._sparse import Sparse
 from karush._status import OnFailure
@@ -41,5 +42,5 @@ def solve_qp(
     Under `jit` the options are static, and a failure is a `JaxRuntimeError` with `SolveError`'s message.
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
-    options = {"smooth": smooth, "tol": tol, "max_iter": max_iter, "on_failure": on_failure}
-    return solve_in(_adapter, given, warm, options)
+    operation = partial(make_operation, smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return solve_in(_adapter, given, warm, operation)

@@ -1,5 +1,7 @@
 """The QP layer for PyTorch."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from torch import Tensor
 
 from karush import _native
 from karush._qp.framework import solve_in
-from karush._qp.operation import INPUTS, MATRICES, OPTIONS, check_names
+from karush._qp.operation import INPUTS, MATRICES, OPTIONS, QPOperation, check_names, make_operation
 from karush._qp.solution import QPSolution
 from karush._sparse import Pattern, Sparse, split_sparse
 from karush._status import OnFailure
@@ -41,8 +43,8 @@ def solve_qp(
     sparse tensors with two axes.
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
-    options = {"smooth": smooth, "tol": tol, "max_iter": max_iter, "on_failure": on_failure}
-    return solve_in(_adapter, _on_patterns(given), warm, options)
+    operation = partial(make_operation, smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return solve_in(_adapter, _on_patterns(given), warm, operation)
 
 
 class QPLayer(torch.nn.Module):
@@ -63,6 +65,13 @@ class QPLayer(torch.nn.Module):
                 self._keep(name, *split_sparse(given))
         learned = any(getattr(self, name).requires_grad for name in MATRICES if name in self._patterns)
         self._cache = None if learned else _native.Cache("checked")
+        # The operations for calls that bring no options and no patterns, by whether they bring matrices.
+        self._sparse = {name: pattern for name, pattern in self._patterns.items() if pattern}
+        self._usual = {
+            (constant, precision): make_operation(self._sparse, precision, cache, **self._options)
+            for constant, cache in ((True, self._cache), (False, None))
+            for precision in ("float32", "float64")
+        }
 
     def _keep(self, name: str, pattern: Pattern | None, values: Any) -> None:
         self._patterns[name] = pattern
@@ -77,14 +86,18 @@ class QPLayer(torch.nn.Module):
     def forward(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> QPSolution[Tensor]:
         """Solves with the remaining inputs. An option given here overrides the one given before."""
         check_names(given, self._patterns)
-        options = self._options.copy()
-        for name in OPTIONS:
-            if name in given:
-                options[name] = given.pop(name)
-        cache = None if "Q" in given or "G" in given or "A" in given else self._cache
+        options = {name: given.pop(name) for name in OPTIONS if name in given}
+        constant = not ("Q" in given or "G" in given or "A" in given)
         for name, pattern in self._patterns.items():
             given[name] = getattr(self, name) if pattern is None else Sparse(pattern, getattr(self, name))
-        return solve_in(_adapter, _on_patterns(given), warm, options, cache, self._followers)
+
+        def operation(patterns: Mapping[str, Pattern], precision: str) -> QPOperation:
+            if not options and len(patterns) == len(self._sparse):
+                return self._usual[constant, precision]
+            cache = self._cache if constant else None
+            return make_operation(patterns, precision, cache, **{**self._options, **options})
+
+        return solve_in(_adapter, _on_patterns(given), warm, operation, self._followers)
 
     def extra_repr(self) -> str:
         shapes = {name: tuple((p or getattr(self, name)).shape) for name, p in self._patterns.items()}

@@ -52,15 +52,20 @@ impl Correction {
 
 impl Elimination {
     /// From `J` and `J C'`, gives the elimination, `Z`, and `Z C'` for the inequality rows.
-    pub fn new(sizes: Sizes, root: &Table, normals: &Table) -> (Self, Table, Table) {
+    pub fn new(sizes: Sizes, root: &Table, normals: &Table, noise: f64) -> (Self, Table, Table) {
         let (n, m) = (sizes.variables, sizes.inequalities);
         let (root, normals) = (root.rows().as_faer().subcols(0, n), normals.rows().as_faer());
         let equalities = normals.subcols(m, sizes.equalities);
         let lengths =
             equalities.col_iter().map(|normal| normal.norm_l2().max(f64::MIN_POSITIVE)).collect::<Vec<_>>();
         let qr = Mat::from_fn(n, sizes.equalities, |i, j| equalities[(i, j)] / lengths[j]).col_piv_qr();
-        let rank =
-            qr.R().diagonal().column_vector().iter().take_while(|pivot| pivot.abs() > DEPENDENT).count();
+        let rank = qr
+            .R()
+            .diagonal()
+            .column_vector()
+            .iter()
+            .take_while(|pivot| pivot.abs() > DEPENDENT.max(noise))
+            .count();
         let mut order = qr.P().arrays().0[..rank].iter().copied().enumerate().collect::<Vec<_>>();
         order.sort_unstable_by_key(|&(_, row)| row);
 
@@ -79,6 +84,11 @@ impl Elimination {
             coupling: table(&inverse * inverse.transpose()),
         };
         (elimination, table(null * root), table(null * inequalities))
+    }
+
+    /// The number of independent equalities.
+    pub fn rank(&self) -> usize {
+        self.basis.len()
     }
 
     /// Starts a step from constraint `values` that should equal `targets`, and adds its effect on the

@@ -58,22 +58,22 @@ impl Normals {
 
     /// The root and normals of a problem that is solved many times: its equalities are eliminated,
     /// and its Gram matrix is stored.
-    pub fn prepare(sizes: Sizes, root: &Root, rows: &Matrix) -> (Root, Self) {
+    pub fn prepare(sizes: Sizes, root: &Root, rows: &Matrix, noise: f64) -> (Root, Self) {
         let mut normals = Self { range: sizes.limited(), ..Self::default() };
         normals.bounds = sizes.first_row() - normals.range.start;
         root.times(rows.as_table(sizes.rows(), &mut normals.spare).rows(), &mut normals.rows);
         normals.spare = Table::default();
         normals.sizes.reset(normals.range.len(), 0.0);
         normals.measure(root);
-        let root = if sizes.equalities > 0 { normals.eliminate(sizes, root) } else { root.clone() };
+        let root = if sizes.equalities > 0 { normals.eliminate(sizes, root, noise) } else { root.clone() };
         if normals.range.len() <= SHARED_GRAM.min(16 * sizes.variables) {
             normals.store_gram(&root);
         }
         (root, normals)
     }
 
-    fn eliminate(&mut self, sizes: Sizes, root: &Root) -> Root {
-        let (elimination, null_root, rows) = Elimination::new(sizes, &root.to_table(), &self.rows);
+    fn eliminate(&mut self, sizes: Sizes, root: &Root, noise: f64) -> Root {
+        let (elimination, null_root, rows) = Elimination::new(sizes, &root.to_table(), &self.rows, noise);
         (self.elimination, self.rows) = (Some(elimination), rows);
         self.range.end = sizes.first_row() + padded(sizes.inequalities);
         self.sizes.resize(self.range.len());

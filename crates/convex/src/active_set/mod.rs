@@ -45,7 +45,7 @@ impl Factors {
             rows.filter(|rows| root.curvature != Curvature::Nonconvex && rows.is_finite()).map(|rows| {
                 let mut normals = Normals::default();
                 if uses >= WORTH_PREPARING {
-                    (root, normals) = Normals::prepare(sizes, &root, rows);
+                    (root, normals) = Normals::prepare(sizes, &root, rows, settings.noise());
                 } else {
                     normals.build(sizes, &root, rows);
                 }

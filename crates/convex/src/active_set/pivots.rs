@@ -53,6 +53,10 @@ pub struct Pivots {
     pub change: Vector,
     /// The steps that may still be taken.
     pub budget: u32,
+    /// Whether the last run left a dependent constraint unmet by rounding.
+    pub excused: bool,
+    /// [`NEGLIGIBLE`], or the noise in the data.
+    negligible: f64,
     /// A constraint is violated if its value is outside these. A member never is.
     floor: Vector,
     ceiling: Vector,
@@ -65,11 +69,11 @@ pub struct Pivots {
 impl Pivots {
     /// Starts with no members and no multipliers.
     #[inline]
-    pub fn reset(&mut self, metric: Metric<'_>, budget: u32) {
+    pub fn reset(&mut self, metric: Metric<'_>, budget: u32, noise: f64) {
         self.slots.clear();
         self.slots.reserve(self.set.reset(metric));
         self.y.reset(metric.normals.range.len(), 0.0);
-        self.budget = budget;
+        (self.budget, self.negligible) = (budget, NEGLIGIBLE.max(noise));
     }
 
     /// The members, with the limits that they are held to.
@@ -101,6 +105,7 @@ impl Pivots {
         slack: &[f64],
         distance: f64,
     ) -> Result<Outcome> {
+        self.excused = false;
         self.open(limits, slack);
         self.restore(metric, limits);
         let mut distance = distance;
@@ -221,7 +226,8 @@ impl Pivots {
     fn excuse_or_refute(&mut self, candidate: usize, sign: f64) -> bool {
         let terms = self.slots.iter().zip(self.set.step.iter()).map(|(slot, step)| sign * step * slot.target);
         let (support, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
-        if support >= -NEGLIGIBLE * size {
+        if support >= -self.negligible * size {
+            self.excused = true;
             if let Some(slot) = self.slots.pop() {
                 self.y[candidate] = slot.multiplier;
                 self.change[candidate] += slot.moved;
@@ -241,7 +247,7 @@ impl Pivots {
     fn clean_dependence(&mut self, metric: Metric<'_>, candidate: usize) {
         let weights = &metric.normals.weights;
         for (&j, step) in self.set.members.iter().zip(self.set.step.iter_mut()) {
-            if step.abs() * weights[candidate] < NEGLIGIBLE * weights[j] {
+            if step.abs() * weights[candidate] < self.negligible * weights[j] {
                 *step = 0.0;
             }
         }

@@ -67,7 +67,8 @@ impl Rounds {
         let budget = settings.max_iter.unwrap_or(50 + 8 * instance.sizes.constraints() as u32);
         answer.reset(instance.sizes);
         self.certifier.evaluate_origin(instance);
-        self.seed(instance, metric, budget, warm);
+        self.pivots.reset(metric, budget, settings.noise());
+        self.seed(instance, metric, warm);
         for round in 0..MAX_ROUNDS {
             let (before, outcome) = (answer.residual, self.step(instance, metric, round, answer)?);
             let pivoted =
@@ -91,7 +92,12 @@ impl Rounds {
             }
         }
         let exact = metric.root.curvature == Curvature::Definite;
-        if answer.residual <= settings.tol && (exact || answer.residual <= PROXIMAL_MARGIN * settings.goal())
+        // Dependent constraints that are met only up to the data's noise leave that much.
+        let dependent =
+            metric.normals.elimination.as_ref().is_some_and(|kept| kept.rank() < instance.sizes.equalities);
+        let floor = if self.pivots.excused || dependent { settings.noise() } else { 0.0 };
+        if answer.residual <= settings.tol
+            && (exact || answer.residual <= floor.max(PROXIMAL_MARGIN * settings.goal()))
         {
             answer.status = Status::Solved;
             self.certifier.describe(instance, answer);
@@ -101,9 +107,8 @@ impl Rounds {
 
     /// Starts the working set from the equalities that were not eliminated, then the warm contacts.
     #[inline]
-    fn seed(&mut self, instance: &Instance<'_>, metric: Metric<'_>, budget: u32, warm: Option<&[Contact]>) {
+    fn seed(&mut self, instance: &Instance<'_>, metric: Metric<'_>, warm: Option<&[Contact]>) {
         let (limits, first) = (limits(instance, metric), metric.normals.range.start);
-        self.pivots.reset(metric, budget);
         let open = instance.sizes.equality_rows().start - first;
         if metric.normals.elimination.is_none() {
             (open..open + instance.sizes.equalities).for_each(|j| self.pivots.hold(metric, limits, j, true));

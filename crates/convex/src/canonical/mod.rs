@@ -192,6 +192,12 @@ impl Settings {
         self.tol.min(1e-12)
     }
 
+    /// The share of the data that is only rounding, if `tol` is as loose as float32 needs. Rows that are
+    /// dependent but for that much count as dependent: meeting them exactly would follow the noise.
+    pub fn noise(&self) -> f64 {
+        if self.tol >= 1e-6 { 1e-6 } else { 0.0 }
+    }
+
     /// `Q` counts as convex if it is positive definite once each diagonal entry has grown by this much.
     /// That forgives the rounding in a product such as `L L'`, and no more.
     pub fn convexity_allowance(&self, diagonal: f64, largest_diagonal: f64) -> f64 {

@@ -4,6 +4,7 @@ use karush_core::batch::Items;
 use karush_core::dense::transpose;
 
 use super::data::Dims;
+use super::dependence::made_exact;
 use super::structure::{Bound, Gather, Structure};
 use super::{Parts, contact};
 use crate::canonical::{Answer, Contact, Matrix, Settings, Vectors};
@@ -14,6 +15,8 @@ pub struct Loader<'a> {
     pub dims: Dims,
     pub structure: &'a Structure,
     pub items: &'a Parts<Items<'a>>,
+    /// See [`Settings::noise`].
+    pub noise: f64,
 }
 
 /// Why an instance needs no solver.
@@ -68,7 +71,9 @@ impl Loader<'_> {
         if let Some(gather) = &self.structure.rows {
             return gather.fill([inequalities, equalities], 1.0, out);
         }
-        let n = self.dims.variables;
+        let (n, noisy) = (self.dims.variables, self.noise > 0.0 && self.dims.equalities > 1);
+        let exact = noisy.then(|| made_exact(equalities, n, self.noise)).flatten();
+        let equalities = exact.as_deref().unwrap_or(equalities);
         transpose(out.make_dense(), general.len() + self.dims.equalities, n, |i| match general.get(i) {
             Some(row) => &inequalities[row * n..][..n],
             None => &equalities[(i - general.len()) * n..][..n],

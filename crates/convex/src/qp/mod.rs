@@ -2,6 +2,7 @@
 
 mod cache;
 mod data;
+mod dependence;
 mod derivative;
 mod groups;
 mod load;

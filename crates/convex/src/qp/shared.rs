@@ -29,7 +29,8 @@ impl Shared {
     /// `uses` is the number of instances that the work is expected to serve.
     pub fn new(data: &Data<'_>, settings: &Settings, uses: usize) -> Result<Self> {
         let (structure, items) = (Structure::new(data, settings.smooth > 0.0), data.items());
-        let loader = Loader { dims: data.dims, structure: &structure, items: &items };
+        let loader =
+            Loader { dims: data.dims, structure: &structure, items: &items, noise: settings.noise() };
         let (mut cost, mut rows) = (None, None);
         if items.Q.is_shared() {
             loader.cost(0, cost.insert(Matrix::default()));

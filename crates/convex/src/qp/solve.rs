@@ -25,7 +25,12 @@ impl Qp<'_> {
         let mut result = allocate(&data);
         if data.count > 0 {
             let (shared, items) = (Cache::get(self.cache, &data, &settings)?, data.items());
-            let loader = Loader { dims: data.dims, structure: &shared.structure, items: &items };
+            let loader = Loader {
+                dims: data.dims,
+                structure: &shared.structure,
+                items: &items,
+                noise: settings.noise(),
+            };
             let warm = warm.as_ref().and_then(|contacts| contacts.as_slice());
             let job = Job { shared: &shared, loader, settings, warm, fell_back: AtomicBool::new(false) };
             job.run_all(Piece::all(&mut result))?;

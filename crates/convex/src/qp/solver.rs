@@ -111,7 +111,8 @@ impl Solver {
         let (instance, settings) =
             (self.own.instance(shared, &self.vectors), Settings { max_iter: None, ..*settings });
         self.active_set.solve(&instance, &shared.factors, &settings, Some(held), &mut self.answer)?;
-        Ok(self.answer.status == Status::Solved && self.answer.residual <= 100.0 * settings.goal())
+        Ok(self.answer.status == Status::Solved
+            && self.answer.residual <= settings.noise().max(100.0 * settings.goal()))
     }
 
     /// Solves the system of [`Linearized`], with right sides `-q` and `upper`, into `answer`.

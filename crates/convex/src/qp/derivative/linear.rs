@@ -56,7 +56,12 @@ impl<'a> System<'a> {
         let job = Job {
             system: self,
             shared,
-            loader: Loader { dims: data.dims, structure: &shared.structure, items: &items },
+            loader: Loader {
+                dims: data.dims,
+                structure: &shared.structure,
+                items: &items,
+                noise: self.settings.noise(),
+            },
         };
         let (len, in_groups) = shared.plan.pieces(data.count);
         threads::for_each(
