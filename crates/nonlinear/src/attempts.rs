@@ -15,6 +15,8 @@ use crate::workspace::Workspace;
 
 /// The most Newton steps on the active constraints of a guess.
 const WARM_STEPS: u32 = 10;
+/// The most moves from one well to a deeper one.
+const HOPS: usize = 2;
 /// How far inside a run starts: from a guess with multipliers, from one without, and in another well.
 const NEAR_BOTH: Depth = Depth { gap: 1e-3, weight: 1e-4 };
 const NEAR_POINT: Depth = Depth { gap: 1e-3, weight: 1e-3 };
@@ -120,14 +122,21 @@ impl<'f> Attempts<'f> {
         start.bound_multipliers.fill(0.0);
     }
 
-    /// Tries one other well, if the family is separable and shows a deeper one.
-    fn improve(&mut self, answer: Answer) -> Result<Answer> {
-        let Some(wells) = &mut self.wells else { return Ok(answer) };
-        if !wells.find(&mut self.space, &answer, &mut self.start)? {
-            return Ok(answer);
+    /// Moves on to deeper wells, if the family is separable and shows any.
+    fn improve(&mut self, mut best: Answer) -> Result<Answer> {
+        for _ in 0..HOPS {
+            let Some(wells) = &mut self.wells else { break };
+            if !wells.find(&mut self.space, &best, &mut self.start)? {
+                break;
+            }
+            match self.resume(OTHER_WELL)? {
+                Some(other) if other.objective < best.objective => {
+                    best = Answer { method: best.method, ..other }
+                }
+                _ => break,
+            }
         }
-        let other = self.resume(OTHER_WELL)?.filter(|other| other.objective < answer.objective);
-        Ok(Answer { method: answer.method, ..other.unwrap_or(answer) })
+        Ok(best)
     }
 
     fn run_if_solved(&mut self, depth: Depth) -> Result<Option<Answer>> {

@@ -19,7 +19,9 @@ use crate::workspace::Workspace;
 const STRIDES: usize = 5;
 const STRIDE: f64 = 1.25;
 /// How many variables, by the depth of their wells, are weighed against their stiffness.
-const CANDIDATES: usize = 4;
+const CANDIDATES: usize = 6;
+/// The share of that stiffness that counts. On a long move some constraints let go.
+const YIELD: f64 = 0.85;
 
 pub struct Wells {
     /// For each shift, the change in every `L_j`. It is infinite where `y_j` cannot go.
@@ -56,7 +58,7 @@ impl Wells {
             self.response.fill(0.0);
             self.response[j] = 1.0;
             space.system.solve(&mut space.model, &space.units, &mut self.response, 0);
-            let stiffness = (1.0 / self.response[j] - space.model.curvature[j]).max(0.0);
+            let stiffness = YIELD * (1.0 / self.response[j] - space.model.curvature[j]).max(0.0);
             for (k, changes) in self.changes.iter().enumerate() {
                 let (gain, force) =
                     (-changes[j] - 0.5 * stiffness * shift(k).powi(2), shift(k) / self.response[j]);
