@@ -171,3 +171,13 @@ def test_the_gradient_ignores_each_equations_scale(dtype, atol):
 def test_torch_func_is_refused_by_name(transform):
     with pytest.raises(NotImplementedError, match="under torch"):
         transform(lambda x: root(lambda z: z - x, torch.zeros(2)).sum())(torch.ones(2, 2)[0])
+
+
+@pytest.mark.parametrize("start", [[1e6, 2.5], [9e5, 1.0], [1.0, 1.0]])
+def test_a_large_unknown_does_not_hide_the_error_of_a_small_one(start):
+    x = torch.tensor([1e6, 4.0], requires_grad=True)
+    found = root(lambda z: torch.stack([z[0], z[1] ** 2]) - x, torch.tensor(start))
+    fixed = fixed_point(lambda z: torch.stack([x[0], (z[1] + x[1] / z[1]) / 2]), torch.tensor(start))
+    for z in (found, fixed):
+        assert_close(z.abs(), torch.tensor([1e6, 2]), rtol=1e-3, atol=0)
+        assert_close(torch.autograd.grad(z.abs().sum(), x)[0], torch.tensor([1, 0.25]), rtol=1e-3, atol=0)

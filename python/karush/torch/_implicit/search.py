@@ -16,6 +16,8 @@ PROBES = 4
 FORCING = 1e-3
 """How exactly a Newton step is solved for."""
 HALVINGS = 30
+UNEVEN = 100
+"""An unknown may be this many times less accurate, relative to its own size, than the whole."""
 FLATTEST = 0.01
 """Where `z - step(z)` changes by less than this per unit of `z`, it understates the error too much."""
 
@@ -33,6 +35,33 @@ class Search:
 
     def run(self, z: Tensor, r: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From `z` and its residual: the last point, which rows are roots, and each equation's scale."""
+        z, solved, units = self._find(z, r)
+        return self._sharpen(z, solved), solved, units
+
+    def _sharpen(self, z: Tensor, solved: Tensor) -> Tensor:
+        """Searches again with each unknown in units of its own size, as large ones hide small ones' errors.
+
+        An unknown that is zero but for rounding cannot pass, and then the row stays as it is.
+        """
+        sizes = z.abs() + torch.finfo(z.dtype).eps * length(z)
+        uneven = solved & (UNEVEN * sizes < length(z)).any(1, keepdim=True)
+        if not uneven.any():
+            return z
+        sizes = torch.where(uneven, sizes, 1)
+
+        def scaled(y: Tensor) -> Tensor:
+            return torch.where(uneven, self.residual(y * sizes), 0)
+
+        search = Search(scaled, False, UNEVEN * self.tol, torch.zeros_like(self.atol), self.steps_left)
+        start, first = z / sizes, scaled(z / sizes)
+        open_ = ~search._is_small(length(ratio(first, search._units(start, first))), start) & uneven
+        if not open_.any():
+            return z
+        search.tol = self.tol
+        y, sharp, _ = search._find(start, first)
+        return torch.where(open_ & sharp, y * sizes, z)
+
+    def _find(self, z: Tensor, r: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         start = z, r
         z, r = self._anderson(z, r)
         stuck = ~length(r).isfinite()
@@ -51,12 +80,8 @@ class Search:
         """The Jacobian times `direction`, by a finite difference."""
         reach = math.sqrt(torch.finfo(z.dtype).eps) * torch.where(length(z) > 0, length(z), 1)
         size, lost = length(direction), torch.ones_like(reach, dtype=torch.bool)
-        for growth in (
-            1,
-            1e3,
-            1e3,
-            1e3,
-        ):  # near z = 0, the first reach can be lost in the residual's rounding
+        # Near z = 0, the first reach can be lost in the residual's rounding.
+        for growth in (1, 1e3, 1e3, 1e3):
             reach = torch.where(lost, growth * reach, reach)
             change = self.residual(z + reach * ratio(direction, size)) - r
             if not (lost := (length(change) == 0) & (size > 0) & (length(r) > 0)).any():
