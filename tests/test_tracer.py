@@ -48,6 +48,17 @@ EXPRESSIONS = [
     "special.expit(y) + special.logit(y)",
     "2 ** y + y ** 3 + y ** -0.5 + y ** np.arange(6) + 1 / y - abs(0.5 - y)",
     "np.linalg.norm(M * y[:3], axis=0) ** 2",
+    "np.logaddexp(np.array([-np.inf, -1e20, -1e9, 0, 1, 2]), y) + np.logaddexp(y, -np.inf)",
+    "np.logaddexp(0, y) + np.logaddexp(y, 0) + np.logaddexp(y, y)",
+    "np.logaddexp.reduce(y)",
+    "np.logaddexp.reduce(y.reshape(2, 3) * M, axis=1, keepdims=True)",
+    "np.block([[M.mT, y[:3, None]], [y[3:5], 1.0]])",
+    "np.insert(y, [0, 2], M[0, :2])",
+    "np.insert(np.ones((2, 2)), 1, y[:2], axis=1)",
+    "np.pad(y, (1, 2), constant_values=(3, M[0, 0]))",
+    "np.diff(y, prepend=M[0, 0], append=[1, 2])",
+    "np.diff(y.reshape(2, 3), axis=0, prepend=0)",
+    "np.take_along_axis(y.reshape(2, 3), np.array([[2], [0]]), 1)",
     "A @ np.sin(y)",
     "y[:4] @ A",
     "y @ y",
@@ -165,6 +176,14 @@ def updates_numbers(y):
 def test_what_cannot_be_traced_is_named(objective, named):
     with pytest.raises(karush.TraceError, match=f"objective.*{named}"):
         karush.Family(3, {}, objective)
+
+
+def test_logaddexp_keeps_its_digits_and_its_curvature_at_a_tie():
+    tail = karush.Family(2, {}, lambda y: np.logaddexp(y[0], y[1])).evaluate([-50, 0], {})
+    np.testing.assert_allclose([tail.objective, tail.gradient[0]], np.exp(-50), rtol=1e-12)
+    for soft_max in (np.logaddexp, lambda a, b: np.logaddexp.reduce(np.stack([a, b]))):
+        family = karush.Family(1, {"p": ()}, lambda y, p, f=soft_max: f(y[0], -y[0]) - p * y[0])
+        np.testing.assert_allclose(family.solve({"p": 0.0}).jvp(p=1.0).x, 1)  # y = arctanh(p)
 
 
 def test_a_value_from_another_trace_is_refused():

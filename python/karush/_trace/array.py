@@ -73,6 +73,10 @@ class Traced(NDArrayOperatorsMixin):
     def T(self) -> Traced:
         return Traced(self.tape, self.ids.T)
 
+    @property
+    def mT(self) -> Traced:
+        return Traced(self.tape, self.ids.mT)
+
     def astype(self, dtype: Any) -> Traced:
         if np.dtype(dtype) != self.dtype:
             raise TraceError(f"astype({np.dtype(dtype)}) cannot be traced: every value is float64")
@@ -137,6 +141,8 @@ class Traced(NDArrayOperatorsMixin):
         name, (out,) = ufunc.__name__, kwargs.pop("out", (None,))[:1]
         if method == "reduce" and name in _REDUCTIONS and out is None:
             return _REDUCTIONS[name](*inputs, **{"axis": 0, **kwargs})
+        if method == "reduce" and name == "logaddexp" and out is None:
+            return _log_sum_exp(*inputs, **kwargs)
         if method == "outer" and not kwargs and out is None:
             left, right = (lift(self.tape, operand) for operand in inputs)
             return self._apply(name, left.reshape(left.shape + (1,) * right.ndim), right)
@@ -195,6 +201,14 @@ def lift(tape: Tape, value: Any) -> Traced:
         kind = f"an array of {array.dtype}" if type(value) is np.ndarray else type(value).__name__
         raise TraceError(f"{kind} cannot be traced: only real numbers and plain arrays of them can")
     return Traced.of(tape, tape.constant(array), array.shape)
+
+
+def _log_sum_exp(a: Traced, axis: Any = 0, keepdims: bool = False, **others: Any) -> Any:
+    if others:
+        raise TraceError(f"numpy.logaddexp.reduce cannot be traced with {', '.join(others)}")
+    largest = a.max(axis, keepdims=True)
+    total = largest + np.log(np.exp(a - largest).sum(axis, keepdims=True))
+    return total if keepdims else total.squeeze(axis)
 
 
 def _multiplies_as_matrix(value: Any) -> bool:

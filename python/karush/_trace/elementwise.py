@@ -37,6 +37,20 @@ def _square(a: Traced) -> Any:
     return a * a if known is None else Traced.of(a.tape, known, a.shape)
 
 
+def _logaddexp(a: Traced, b: Traced) -> Any:
+    """With `u = a - m` and `v = b - m`, it is `m + log1p(exp(u + v) - expm1(u) expm1(v))`.
+
+    That holds for any `m`, so the kink of `m = max(a, b)` cancels in every derivative, and no digit is lost.
+    """
+    zero = a.tape.constant(np.zeros(1))
+    for one, other in [(a, b), (b, a)]:
+        if one.ndim == 0 and one.node() == zero:
+            return _unary("softplus", other)
+    larger = np.maximum(a, b)
+    u, v = a - larger, b - larger
+    return larger + np.log1p(np.exp(u + v) - np.expm1(u) * np.expm1(v))
+
+
 UFUNCS.update({name: partial(_unary, name) for name in _UNARY.split()})
 UFUNCS.update({name: partial(_binary, name) for name in _BINARY.split()})
 UFUNCS.update(
@@ -52,7 +66,7 @@ UFUNCS.update(
     exp2=lambda a: np.exp(math.log(2) * a),
     log2=lambda a: np.log(a) / math.log(2),
     log10=lambda a: np.log(a) / math.log(10),
-    logaddexp=lambda a, b: a + _unary("softplus", b - a),
+    logaddexp=_logaddexp,
     logit=lambda a: np.log(a) - np.log1p(-a),
     arctanh=lambda a: (np.log1p(a) - np.log1p(-a)) / 2,
     log_expit=lambda a: -_unary("softplus", -a),

@@ -17,7 +17,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 _ARRANGEMENTS = (
     "array_split broadcast_to copy delete diag diagflat diagonal dsplit expand_dims flip fliplr flipud "
     "matrix_transpose moveaxis ravel repeat reshape roll rot90 split squeeze swapaxes take tile transpose "
-    "tril triu hsplit vsplit"
+    "take_along_axis tril triu hsplit vsplit"
 )
 _JOINS = "concatenate stack hstack vstack dstack column_stack"
 
@@ -58,11 +58,25 @@ def _append(tape: Tape, arr: Any, values: Any, axis: int | None = None) -> Trace
     return _join(np.concatenate, tape, [arr, values], axis)
 
 
+@_rule(np.insert)
+def _insert(tape: Tape, arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    return _arrange(np.insert, tape, arr, obj, lift(tape, values).ids, axis)
+
+
+@_rule(np.block)
+def _block(tape: Tape, arrays: Any) -> Traced:
+    def ids(part: Any) -> Any:
+        return [ids(item) for item in part] if isinstance(part, list) else lift(tape, part).ids
+
+    return Traced(tape, np.block(ids(arrays)))
+
+
 @_rule(np.pad)
-def _pad(tape: Tape, array: Traced, pad_width: Any, mode: str = "constant") -> Any:
+def _pad(tape: Tape, array: Traced, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise TraceError(f"numpy.pad cannot be traced with mode {mode!r}")
-    return _arrange(np.pad, tape, array, pad_width, mode)
+    fill = {"constant_values": lift(tape, constant_values).ids} if mode == "constant" else {}
+    return _arrange(np.pad, tape, array, pad_width, mode, **fill)
 
 
 @_rule(np.where)
@@ -94,8 +108,12 @@ def _clip(
 
 
 @_rule(np.diff)
-def _diff(tape: Tape, a: Any, n: int = 1, axis: int = -1) -> Any:
-    rows = np.moveaxis(a, axis, 0)
+def _diff(tape: Tape, a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    a = lift(tape, a)
+    parts = [lift(tape, part) for part in (prepend, a, append) if part is not None] if n else [a]
+    edge = (*a.shape[:axis], 1, *a.shape[axis:][1:])
+    whole = np.concatenate([part if part.ndim else np.broadcast_to(part, edge) for part in parts], axis)
+    rows = np.moveaxis(whole, axis, 0)
     for _ in range(n):
         rows = rows[1:] - rows[:-1]
     return np.moveaxis(rows, 0, axis)
