@@ -187,3 +187,9 @@ def test_every_pglib_case_reaches_its_published_objectives(public_data):
             assert dc.status == Status.INFEASIBLE
         else:
             assert dc.value == pytest.approx(float(row["dc_computed"]), rel=1e-7)
+
+
+def test_a_second_structure_does_not_overwrite_the_case(tmp_path):
+    (tmp_path / "two.m").write_text(CASE + "old.baseMVA = 10;\n")
+    with pytest.raises(ValueError, match="both mpc and old"):
+        families.read_case(tmp_path / "two.m")

@@ -41,7 +41,8 @@ _CONTINUED = "\v"
 """Replaces a continuation: blank to the tables, but still counted as a line."""
 _STATEMENT = re.compile(
     r"(?:function\b.*|end\w*|return"
-    r"|\w+\.(?P<name>[\w.]+)\s*=\s*(?P<value>\[[^\]]*\]|\{[^}]*\}|''|[\w.+-]+))(?=[ \t]*(?:[;,\n]|\Z))"
+    r"|(?P<owner>\w+)\.(?P<name>[\w.]+)\s*=\s*"
+    r"(?P<value>\[[^\]]*\]|\{[^}]*\}|''|[\w.+-]+))(?=[ \t]*(?:[;,\n]|\Z))"
 )
 _GAP = re.compile(r"[\s;,]*")
 
@@ -85,7 +86,7 @@ def _assignments(text: str) -> dict[str, str]:
     """What each field of the case is set to."""
     text = _BLOCK_COMMENT.sub(lambda block: "\n" * block[0].count("\n"), text)
     text = _TEXT_OR_COMMENT.sub(lambda found: "''" if found[1] else _CONTINUED if found[2] else "", text)
-    fields, end = {}, 0
+    fields, owners, end = {}, set(), 0
     while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
         if not (statement := _STATEMENT.match(text, start)):
             line = 1 + text.count("\n", 0, start) + text.count(_CONTINUED, 0, start)
@@ -95,6 +96,11 @@ def _assignments(text: str) -> dict[str, str]:
                 "Code is not run: save the case with MATPOWER's savecase"
             )
         fields[statement["name"]], end = statement["value"], statement.end()
+        owners.add(statement["owner"])
+    if len(owners := owners - {None}) > 1:
+        raise ValueError(
+            f"it sets fields of both {' and '.join(sorted(owners)[:2])}; keep one case in a file"
+        )
     return fields
 
 
