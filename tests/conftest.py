@@ -1,6 +1,8 @@
 import os
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -26,3 +28,11 @@ def command():
         )
 
     return run
+
+
+@pytest.fixture
+def ctrl_c():
+    """Sends Ctrl-C after some seconds. A shell's background job starts with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda seconds: threading.Timer(seconds, signal.raise_signal, [signal.SIGINT]).start()
+    signal.signal(signal.SIGINT, before)

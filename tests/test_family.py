@@ -2,8 +2,6 @@
 
 import copy
 import pickle
-import signal
-import threading
 
 import numpy as np
 import pytest
@@ -197,10 +195,10 @@ def test_a_point_that_has_run_far_does_not_pass_for_rounding(scale):
     assert not family.solve({}, on_failure="nan").ok
 
 
-def test_ctrl_c_stops_one_long_solve():
+def test_ctrl_c_stops_one_long_solve(ctrl_c):
     A = np.random.default_rng(0).normal(size=(3000, 1500))
     family = Family(1500, {"b": ()}, lambda y, b: np.cos(A @ y + b).sum() + y @ y)
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    ctrl_c(0.3)
     with pytest.raises(KeyboardInterrupt):
         family.solve({"b": np.ones(100)})
 

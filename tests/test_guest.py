@@ -2,10 +2,8 @@
 
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -56,10 +54,10 @@ def test_a_forked_child_solves(threads):
         assert_array_equal(pool.apply_async(answer).get(timeout=60), expected)
 
 
-def test_ctrl_c_stops_a_batch_that_would_take_minutes():
+def test_ctrl_c_stops_a_batch_that_would_take_minutes(ctrl_c):
     inputs, _ = random_qp(n=300, m=300, batch=(), kind="smooth")
     inputs["q"] = np.broadcast_to(inputs["q"], (20_000, 300))
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    ctrl_c(0.2)
     with pytest.raises(KeyboardInterrupt):
         karush.solve_qp(**inputs, smooth=0.1)
     assert_array_equal(answer(), answer())
