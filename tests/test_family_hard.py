@@ -193,3 +193,36 @@ def test_a_large_sparse_quadratic_family_goes_to_the_qp_solver():
     family = Family(n, {"s": n}, lambda y, s: np.sum((y - s) ** 2), lambda y, s: -np.diff(y))
     expected = [scipy.optimize.isotonic_regression(row).x for row in signal]
     np.testing.assert_allclose(family.solve({"s": signal}).x, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("problem", "expected"),
+    [
+        ({"objective": lambda y: y @ y, "inequalities": lambda y: 1e6 - np.exp(y)}, [np.log(1e6)]),
+        ({"equalities": lambda y: np.exp(y) - 1e6}, [np.log(1e6)]),
+        ({"equalities": lambda y: y + np.sin(y) / 2 - (3e7 + np.sin(3e7) / 2)}, [3e7]),
+    ],
+)
+def test_a_start_that_is_far_from_feasible(problem, expected):
+    family = karush.Family(len(expected), {}, **{"objective": None} | problem)
+    np.testing.assert_allclose(family.solve({}).x, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        {"objective": None, "equalities": lambda y, p: y**3 - p},
+        {"objective": lambda y, p: (y**4 - p * y).sum()},
+    ],
+)
+def test_a_singular_solution_has_no_derivative(problem):
+    solution = karush.Family(1, {"p": (1,)}, **problem).solve({"p": [0.0]})
+    for derivative in (lambda: solution.vjp(1.0), lambda: solution.jvp(p=[1.0])):
+        with pytest.raises(ArithmeticError, match="singular"):
+            derivative()
+
+
+@pytest.mark.parametrize("start", [20.0, 40.0, 100.0])
+def test_a_row_with_enormous_slack_holds_no_point_in_place(start):
+    solution = Family(1, {}, lambda y: y @ y, lambda y: 1e6 - np.exp(y)).solve({}, start=[start])
+    np.testing.assert_allclose(solution.x, np.log(1e6), rtol=1e-6)

@@ -10,7 +10,7 @@
 use karush_convex::kkt::{larger, largest};
 
 use crate::answer::Answer;
-use crate::model::Model;
+use crate::model::{Model, SLACKEST};
 
 /// A size counts as at least this share of the largest of its kind, so that noise around zero can pass.
 const FLOOR: f64 = 1e-3;
@@ -70,7 +70,9 @@ impl Certifier {
         }
         for ((&value, &reach), &multiplier) in rows.skip(equalities) {
             residual.include(larger(0.0, value), reach);
-            residual.include(multiplier * value, larger(force, multiplier * reach));
+            // A value that was cut off may be as large as its terms, which were not.
+            let slack = if value == SLACKEST { larger(reach, -value) } else { -value };
+            residual.include(multiplier * slack, larger(force, multiplier * reach));
             residual.absolute = if multiplier < 0.0 { f64::INFINITY } else { residual.absolute };
         }
         let ((lb, ub), least_scale) = (model.family.bounds(), FLOOR * largest(&self.scales));

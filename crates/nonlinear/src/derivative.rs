@@ -28,6 +28,9 @@ use crate::warm::{Guesses, Multipliers, per_instance};
 /// About the most entries of gradients that are held before they are summed.
 const HELD: usize = 1 << 22;
 
+/// The largest relative miss of a system that counts as solved.
+const CONSISTENT: f64 = 1e-4;
+
 /// One `T` for each differentiable output.
 #[derive(Clone, Debug, Default)]
 pub struct Outputs<T> {
@@ -284,17 +287,31 @@ impl<'a> Worker<'a> {
             vectors: &Vectors::default(),
             scaling: &OnceLock::new(),
         };
-        match self.linearized.solve(
-            &instance,
-            &self.model.plan.analysis,
-            &self.compliance,
-            rhs_x,
-            rhs_y,
-            u,
-            w,
-        )? {
-            true => Ok(()),
-            false => Err(self.failure()),
+        let analysis = &self.model.plan.analysis;
+        let solved = self.linearized.solve(&instance, analysis, &self.compliance, rhs_x, rhs_y, u, w)?;
+        if solved && self.is_consistent() { Ok(()) } else { Err(self.failure()) }
+    }
+
+    /// Whether the solution meets the system, and is not just its best fit. A miss along the variables means
+    /// that the point is singular. A miss in the rows is a kink, where a finite answer will do, unless the
+    /// rows are all that there is.
+    fn is_consistent(&self) -> bool {
+        let ([cost, rows], [rhs_x, rhs_y], [u, w]) = (&self.matrices, &self.rhs, &self.solution);
+        let (n, first_row) = (self.sizes.variables, self.sizes.first_row());
+        let (mut forces, mut terms) = (Vector::zeros(n), Vector::zeros(n));
+        forces.copy_from_slice(&w[..first_row]);
+        cost.multiply(u, &mut forces, &mut terms);
+        rows.multiply_transposed(&w[first_row..], &mut forces, &mut terms);
+        if !is_met(&forces, rhs_x, &terms, self.units.sizes.iter().copied()) {
+            return false;
+        }
+        let family = self.model.family;
+        family.has_objective() || {
+            let (mut values, mut terms) =
+                (Vector::zeros(self.sizes.rows()), Vector::zeros(self.sizes.rows()));
+            rows.multiply(u, &mut values, &mut terms);
+            let weights = self.units.rows[..family.equalities()].iter().map(|unit| 1.0 / unit);
+            is_met(&values, &rhs_y[first_row..], &terms, weights)
         }
     }
 
@@ -383,8 +400,21 @@ impl<'a> Worker<'a> {
     fn failure(&self) -> Error {
         Error::Numerical(format!(
             "the derivative of instance {} cannot be computed: at its solution the functions are not twice \
-             differentiable, or the optimality conditions are too ill-conditioned",
+             differentiable, or the optimality conditions are singular or too ill-conditioned",
             self.instance
         ))
     }
+}
+
+/// Whether `left = right`, relative to the largest of the weighted `terms` that they are summed from.
+fn is_met(left: &[f64], right: &[f64], terms: &[f64], weights: impl Iterator<Item = f64>) -> bool {
+    if right.iter().all(|entry| *entry == 0.0) {
+        return true; // zero is always in range, and `left` may be nothing but rounding
+    }
+    let (mut miss, mut size) = (0.0f64, 0.0f64);
+    for (i, weight) in weights.enumerate() {
+        miss = miss.max(weight * (left[i] - right[i]).abs());
+        size = size.max(weight * (terms[i] + right[i].abs()));
+    }
+    miss <= CONSISTENT * size
 }

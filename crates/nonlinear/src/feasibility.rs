@@ -79,7 +79,7 @@ impl Feasibility {
                 return self.conclude(space, goal, false);
             }
             // Gauss-Newton steps suit a violation that vanishes. Only exact ones settle on one that stays.
-            if !self.advance(space, merit, merit > 0.8 * previous, &mut damping)? {
+            if !self.advance(space, [merit, slope], merit > 0.8 * previous, &mut damping)? {
                 return self.conclude(space, goal, is_level);
             }
             previous = merit;
@@ -145,18 +145,25 @@ impl Feasibility {
     }
 
     /// Takes a step that lowers the merit, raising the damping until there is one.
-    fn advance(&mut self, space: &mut Workspace, merit: f64, exact: bool, damping: &mut f64) -> Result<bool> {
+    fn advance(
+        &mut self,
+        space: &mut Workspace,
+        [merit, slope]: [f64; 2],
+        exact: bool,
+        damping: &mut f64,
+    ) -> Result<bool> {
         let weights = if exact { &self.weights } else { &self.answer.multipliers };
         if !space.model.curve(0.0, weights)? {
             return Ok(false);
         }
-        while *damping < 1e15 {
+        // A damping of the slope gives a step of one unit. Far from feasible, that of the merit gives next to none.
+        let firm = merit.min(slope.max(1.0)) / FORCE;
+        while *damping < (1e3 * firm).clamp(1e15, 1e100) {
             if let Some(halvings) = self.try_step(space, merit, *damping)? {
-                *damping =
-                    if halvings > 1 { (4.0 * *damping).max(1e-2 * merit / FORCE) } else { *damping / 10.0 };
+                *damping = if halvings > 1 { (4.0 * *damping).max(1e-2 * firm) } else { *damping / 10.0 };
                 return Ok(true);
             }
-            *damping = (30.0 * space.system.damping).max(merit / FORCE).max(1e-9);
+            *damping = (30.0 * space.system.damping.max(*damping)).max(firm).max(1e-9);
             self.return_to_point(space)?;
         }
         Ok(false)

@@ -21,7 +21,7 @@ pub use dense::DenseShape;
 pub use sparse::Structure;
 
 /// Stands in for an inequality's value of minus infinity, which is what an infinite limit gives.
-const SLACKEST: f64 = -1e30;
+pub const SLACKEST: f64 = -1e30;
 
 /// What differs between dense and sparse derivatives. Products use the last `J` and `H` found.
 pub trait Algebra {
