@@ -1,10 +1,8 @@
 """The QP layer on plain arrays, under NumPy and every framework."""
 
-import operator
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from karush import _native
 from karush._arrays import Array, as_float64
 from karush._operation import Arrays, Operation
+from karush._options import integer, number
 from karush._qp.solution import Certificate, QPSolution
 from karush._solution import Dual, method_codes
 from karush._sparse import Pattern
@@ -138,22 +137,18 @@ def make_operation(
     max_iter: int | None = None,
     on_failure: str = "raise",
 ) -> QPOperation:
-    """Checks the options' types. Rust checks their values."""
+    """Checks the options, as far as Rust needs before it checks their values."""
     for name in patterns:
         if name not in MATRICES:
             raise TypeError(f"{name} must be dense: only Q, G and A may be sparse")
     if tol is None:
         tol = 1e-6 if precision == "float32" else 1e-8  # float32 data is itself only that consistent
-    for name, number in (("tol", tol), ("smooth", smooth)):
-        if type(number) is not float and not isinstance(number, Real):
-            raise TypeError(f"{name} must be a number, not {type(number).__name__}")
     if max_iter is not None:
-        if not hasattr(max_iter, "__index__"):
-            raise TypeError(f"max_iter must be an integer, not {type(max_iter).__name__}")
-        if not 0 <= (max_iter := operator.index(max_iter)) <= MOST_ITERATIONS:
-            raise ValueError(f"max_iter must be from 0 to {MOST_ITERATIONS}, not {max_iter}")
+        max_iter = integer("max_iter", max_iter, most=MOST_ITERATIONS)
     Q, G, A = patterns.get("Q"), patterns.get("G"), patterns.get("A")
-    return QPOperation(Q, G, A, float(tol), max_iter, float(smooth), str(on_failure), cache)
+    return QPOperation(
+        Q, G, A, number("tol", tol), max_iter, number("smooth", smooth), str(on_failure), cache
+    )
 
 
 def check_names(given: Iterable[str], constants: Container[str] = ()) -> None:

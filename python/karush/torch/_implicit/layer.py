@@ -5,7 +5,6 @@ So the graph holds one evaluation of `r`, however many the search took.
 """
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from karush._options import integer, number
 from karush._status import OnFailure, SolveError, Status
 from karush.torch import _adapter
 from karush.torch._implicit.gmres import MEMORY, gmres, length
@@ -108,9 +108,8 @@ def _solve(
 def _check_options(tol: float | None, atol: float, max_iter: int, on_failure: str) -> None:
     if not (tol is None or 0 < tol < 1):
         raise ValueError(f"tol must be between 0 and 1, not {tol}")
-    for name, number in (("atol", atol), ("max_iter", operator.index(max_iter))):
-        if not number >= 0:
-            raise ValueError(f"{name} must be zero or positive, not {number}")
+    number("atol", atol)
+    integer("max_iter", max_iter)
     if on_failure not in FILLERS:
         raise ValueError(f"on_failure must be 'raise', 'nan' or 'zero', not {on_failure!r}")
     if forward_ad._current_level >= 0:
