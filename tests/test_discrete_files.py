@@ -115,9 +115,11 @@ def test_a_bad_formula_is_refused_with_the_cause(write, text, message):
         karush.maxsat(write(text))
 
 
-def test_a_cnf_file_needs_its_header(write):
+@pytest.mark.parametrize("name", ["formula.cnf", "formula.dimacs", "formula"])
+def test_a_cnf_file_needs_its_header(write, name):
     with pytest.raises(ValueError, match="p cnf"):
-        karush.maxsat(write("1 2 0\n", "formula.cnf"))
+        karush.maxsat(write("1 2 0\n", name))
+    assert karush.maxsat(write("3 2 0\n4 -2 0\n", "formula.WCNF"), sweeps=5).value == 3
 
 
 def test_the_commands_print_json_or_a_table(write, command):

@@ -171,3 +171,15 @@ def test_gset(public_data):
         answer = karush.maxcut(public_data / "gset" / f"{row['name']}.txt.gz", sweeps=3000)
         assert float(row["sdp_lower"]) <= answer.bound <= float(row["sdp_lower"]) * (1 + 1e-5), row["name"]
         assert answer.value >= 0.99 * int(row["best_known_cut"]), row["name"]
+
+
+def test_a_heavy_edge_does_not_excuse_asymmetry_elsewhere():
+    matrix = np.zeros((4, 4), np.float32)
+    matrix[0, 1], matrix[1, 0], matrix[2, 3] = 1e6, 1e6, 5
+    for graph in (matrix, [[0, -1e15, 0], [-1e15, 0, 5], [0, -5, 0]]):
+        with pytest.raises(ValueError, match="give a symmetric matrix"):
+            karush.maxcut(graph)
+
+
+def test_the_bound_is_rounded_outward():
+    assert karush.maxcut([[0, 1e16, 1, 1], *[[0] * 4] * 3], sweeps=5).bound >= 1e16 + 2

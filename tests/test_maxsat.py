@@ -1,5 +1,6 @@
 import csv
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -120,3 +121,13 @@ def test_public_instances_reach_their_proven_optima(public_data):
             answer = karush.maxsat(public_data / "maxsat" / row["file"], sweeps=sweeps)
             assert answer.bound <= answer.value == int(row["optimal_cost"]), row["file"]
             assert len(answer.assignment) == int(row["variables"])
+
+
+def test_the_bound_is_rounded_outward():
+    answer = karush.maxsat([[], [], []], [0.1] * 3, sweeps=5)
+    assert answer.optimal and 0.29 < Fraction(answer.bound) <= 3 * Fraction(0.1)
+
+
+def test_a_mapping_is_not_mistaken_for_its_keys():
+    with pytest.raises(TypeError, match="mapping"):
+        karush.maxsat({(1,): 3, (-1,): 4})

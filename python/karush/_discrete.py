@@ -4,7 +4,7 @@ import operator
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -156,12 +156,14 @@ def _matrix_edges(matrix: Any) -> tuple[int, Any, Any, Any]:
     if not upper.count_nonzero():
         upper = lower
     elif lower.count_nonzero() and (difference := upper - lower).count_nonzero():
-        # A matrix that was computed may be symmetric only up to rounding.
+        # A matrix that was computed may be symmetric only up to the rounding of both its vertices' weights.
         rounding = (
             64 * np.finfo(matrix.dtype).eps if matrix.dtype.kind == "f" and matrix.dtype.itemsize > 2 else 0
         )
-        if abs(difference).max() > rounding * abs(upper).max():
-            i, j = np.unravel_index(abs(difference).argmax(), matrix.shape)
+        heaviest, gaps = (abs(upper) + abs(upper).T).max(axis=1).toarray().ravel(), difference.tocoo()
+        beyond = abs(gaps.data) > rounding * np.minimum(heaviest[gaps.row], heaviest[gaps.col])
+        if beyond.any():
+            i, j = gaps.row[beyond][0], gaps.col[beyond][0]
             raise ValueError(
                 f"the graph's entry ({i}, {j}) is {upper[i, j]}, but ({j}, {i}) is {lower[i, j]}; "
                 "give a symmetric matrix such as A + A.T, or one triangle"
@@ -176,6 +178,8 @@ def _formula(clauses: Any, weights: Any, hard: list[Any], variables: Any) -> _na
         if weights is not None or hard or variables is not None:
             raise TypeError("a file gives its own weights, hard clauses and variables")
         return _native.Formula.read(clauses)
+    if isinstance(clauses, Mapping):
+        raise TypeError("clauses is a mapping; pass its keys as the clauses and its values as the weights")
     try:
         every = [clause if isinstance(clause, list) else list(clause) for clause in chain(clauses, hard)]
         literals = np.fromiter(map(operator.index, chain.from_iterable(every)), np.int64)

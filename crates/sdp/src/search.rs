@@ -106,6 +106,14 @@ pub fn rounded_up(bound: f64, grain: Option<f64>) -> f64 {
     grain.map_or(bound, |grain| (bound / grain).ceil() * grain)
 }
 
+/// A sum that rounding never takes below the true one. It is exact whenever the plain sum is.
+pub fn sum_upward(terms: impl Iterator<Item = f64>) -> f64 {
+    terms.fold(0.0, |before, term| {
+        let sum = before + term;
+        if sum - before < term || sum - term < before { sum.next_up() } else { sum }
+    })
+}
+
 /// The value that this share of `values` lies below, unless there are none.
 pub fn quantile(values: &mut [f64], share: f64) -> Option<f64> {
     let place = (share * values.len() as f64) as usize;

@@ -8,7 +8,7 @@ use karush_core::{Result, require};
 use self::anneal::Annealer;
 use crate::relaxation::{Quadratic, relax};
 use crate::schedule::run_chains;
-use crate::search::{Answer, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search, grain, rounded_up};
+use crate::search::{Answer, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search, grain, rounded_up, sum_upward};
 
 /// An undirected graph with weights of either sign.
 #[derive(Clone, Debug)]
@@ -76,8 +76,10 @@ pub fn maxcut(graph: &Graph, search: &Search) -> Result<Answer> {
     let (quadratic, weights) = (graph.quadratic()?, graph.edges.iter().map(|edge| edge.2));
     let (mut relaxation, lowest) = relax(&quadratic, search, deadline)?;
     relaxation.value = 0.0 - relaxation.value;
-    let bound = weights.clone().fold(0.0, |sum, weight| sum + weight.max(0.0)).min(0.0 - lowest);
-    let goal = -rounded_up(-bound, grain(weights));
+    // The goal is summed as a cut is, so that cutting every positive edge reaches it.
+    let gains = weights.clone().map(|weight| weight.max(0.0));
+    let goal = -rounded_up(lowest.max(-gains.clone().sum::<f64>()), grain(weights));
+    let bound = sum_upward(gains).min(0.0 - lowest);
 
     let annealer = Annealer::new(graph, &quadratic, &relaxation, goal);
     let size = quadratic.entries() + quadratic.len();

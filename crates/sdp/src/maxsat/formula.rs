@@ -57,7 +57,7 @@ impl Formula {
     pub fn add_clause(&mut self, literals: &[i64], weight: f64) -> Result<()> {
         require!(
             (0.0..=MAX_WEIGHT).contains(&weight) || weight == Self::HARD,
-            "a weight is {weight}, but must be from 0 to {MAX_WEIGHT:e}, or infinite for a hard clause"
+            "a weight is {weight:e}, but must be from 0 to {MAX_WEIGHT:e}, or infinite for a hard clause"
         );
         require!(!literals.contains(&0), "0 is not a literal: variables are numbered from 1");
         let last = literals.iter().map(|literal| literal.unsigned_abs()).max().unwrap_or(0);

@@ -11,7 +11,7 @@ use self::formula::Literal;
 use self::state::Clauses;
 use crate::relaxation::{Quadratic, Relaxation, relax, relax_roughly};
 use crate::schedule::run_chains;
-use crate::search::{Answer, Deadline, Search, grain, rounded_up};
+use crate::search::{Answer, Deadline, Search, grain, rounded_up, sum_upward};
 
 /// A clause has a term for each pair of its literals, so longer ones than this stay out of the relaxation.
 const LONGEST_RELAXED: usize = 5;
@@ -38,10 +38,11 @@ pub fn maxsat(formula: &Formula, search: &Search) -> Result<Answer> {
     let deadline = search.start()?;
     let (relaxation, lowest) = relaxed(formula, search, deadline)?;
     let empty = formula.clauses().filter(|(literals, _)| literals.is_empty());
-    let unavoidable = empty.fold(0.0, |sum, (_, weight)| sum + weight);
-    let bound = unavoidable.max(lowest);
+    let losses = empty.map(|(_, weight)| weight).collect::<Vec<_>>();
+    let unavoidable = losses.iter().sum::<f64>();
+    let bound = lowest.max(0.0 - sum_upward(losses.iter().map(|loss| -loss)));
     let grain = grain(formula.clauses().map(|(_, weight)| weight).filter(|weight| weight.is_finite()));
-    let goal = rounded_up(bound, grain);
+    let goal = rounded_up(lowest.max(unavoidable), grain);
 
     // Nothing can meet an empty hard clause, so then any assignment ends the search.
     let clauses = Clauses::new(formula, grain, goal.is_finite().then_some(goal - unavoidable));

@@ -11,9 +11,10 @@ impl Formula {
     /// Reads a DIMACS CNF or WCNF file, which may be gzipped. The clauses of a CNF file have weight 1.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().to_string_lossy().to_lowercase();
+        let named = |suffix| name.trim_end_matches(".gz").ends_with(suffix);
         parse(
             path.as_ref(),
-            Dimacs { needs_header: name.trim_end_matches(".gz").ends_with(".cnf"), ..Dimacs::default() },
+            Dimacs { needs_header: named(".cnf"), weighted: named(".wcnf"), ..Dimacs::default() },
         )
     }
 }
@@ -30,6 +31,8 @@ struct Header {
 struct Dimacs {
     /// Without its header, a CNF file would pass for one whose first literals are weights.
     needs_header: bool,
+    /// Whether the name or a hard clause shows that a file without a header has weights.
+    weighted: bool,
     header: Option<Header>,
     formula: Formula,
     clauses: usize,
@@ -57,6 +60,7 @@ impl Parser for Dimacs {
                     "expected the header `p cnf variables clauses`, not {}",
                     quoted(text)
                 );
+                self.weighted |= text.starts_with(['h', 'H']);
                 text.split_whitespace().try_for_each(|token| self.read_token(token))?;
                 // Only a header's count of clauses could reveal that two were run together.
                 require!(
@@ -71,6 +75,10 @@ impl Parser for Dimacs {
     fn finish(self) -> Result<Formula> {
         require!(self.weight.is_none(), "the file is truncated: its last clause does not end with 0");
         require!(self.header.is_some() || self.clauses > 0, "the file has no header and no clauses");
+        require!(
+            self.header.is_some() || self.weighted,
+            "the file has no header: add `p cnf variables clauses`, or name it .wcnf if its clauses have weights"
+        );
         let promised = self.header.map_or(self.clauses, |header| header.clauses);
         require!(
             self.clauses == promised,
