@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 
 def median_seconds(
-    call: Callable[[], object], budget: float = 0.5, clock: Callable[[], float] = time.perf_counter
+    call: Callable[[], object],
+    budget: float = 0.5,
+    clock: Callable[[], float] = time.perf_counter,
+    calls: int = 3,
 ) -> float:
-    """The median of at least three calls, and of as many as fit in `budget` seconds."""
+    """The median of at least `calls` calls, and of as many as fit in `budget` seconds."""
     times: list[float] = []
     began = clock()
-    while len(times) < 3 or clock() - began < budget:
+    while len(times) < calls or clock() - began < budget:
         start = clock()
         call()
         times.append(clock() - start)
