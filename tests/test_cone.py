@@ -272,3 +272,20 @@ def test_a_cache_tells_cones_apart():
     for cones in (Cones(second_order=[3]), Cones(nonnegative=3), Cones(psd=[2]), Cones(exponential=1)):
         cached = make_operation(cones, {}, "float64", cache).solve([*inputs, None, None, None])
         assert_allclose(cached[0], solve_cone(*inputs, cones).x, atol=1e-12)
+
+
+def test_a_program_keeps_its_constants():
+    inputs, (x, _, _) = planted(MIXED, batch=(3,), shared="Q A")
+    expected = solve_cone(**inputs, cones=MIXED).vjp(x)
+    program = karush.ConeProgram(MIXED, Q=inputs["Q"], A=sp.csr_array(inputs["A"]), max_iter=1)
+    inputs["Q"][:] = np.nan
+    for twin in (program, program, pickle.loads(pickle.dumps(program))):
+        sol = twin.solve(q=inputs["q"], b=inputs["b"], max_iter=None)
+        assert_allclose(sol.x, x, atol=1e-8)
+        assert_allclose(sol.vjp(x)["A"].toarray(), expected["A"], atol=1e-8)
+    with pytest.raises(karush.SolveError, match="not converged"):
+        program.solve(q=inputs["q"], b=inputs["b"])
+    with pytest.raises(TypeError, match="A was given when the problem was built"):
+        program.solve(**{name: inputs[name] for name in "qAb"})
+    with pytest.raises(TypeError, match="unknown input or option 'smooth'"):
+        karush.ConeProgram(MIXED, smooth=0.1)

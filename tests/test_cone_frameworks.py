@@ -1,5 +1,6 @@
 """The cone layer in PyTorch and JAX."""
 
+import copy
 from functools import partial
 
 import jax
@@ -69,6 +70,17 @@ def test_torch_compiles_with_a_warm_start_and_tells_cones_apart():
         expected = expected_gradients(inputs, cones)["q"]
         (gradient,) = torch.autograd.grad(compiled(Q, q.requires_grad_(), A, b, cones), q)
         assert_close(gradient, torch.tensor(expected))
+
+
+def test_a_layer_learns_its_parameters_and_keeps_its_constants():
+    Q, q, A, b = inputs = tensors(batch=(3,), shared="Q A")
+    expected = expected_gradients(inputs, SMALL)["b"]
+    layer = copy.deepcopy(karush.torch.ConeLayer(SMALL, Q=Q, A=A.to_sparse(), b=torch.nn.Parameter(b)))
+    assert set(layer.state_dict()) == set("QAb")
+    for call in (layer, torch.compile(layer, fullgraph=True, backend="aot_eager")):
+        assert_allclose(torch.autograd.grad(loss(call(q=q)), layer.b)[0], expected, atol=1e-8)
+    layer.load_state_dict(layer.state_dict() | {"Q": 2 * Q})
+    assert_close(layer(q=q).x, karush.torch.solve_cone(2 * Q, q, A, b, SMALL).x)
 
 
 def test_jax_derivatives_in_both_modes_under_jit_and_vmap():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from karush import families
 from karush._cone.cones import Cones
-from karush._cone.numpy import NumpyConeSolution, solve_cone
+from karush._cone.numpy import ConeProgram, NumpyConeSolution, solve_cone
 from karush._cone.solution import ConeSolution
 from karush._discrete import Answer, Relaxation, maxcut, maxsat
 from karush._family import Family, Values
@@ -25,6 +25,7 @@ from karush._trace import TraceError
 __all__ = [
     "QP",
     "Answer",
+    "ConeProgram",
     "ConeSolution",
     "Cones",
     "Dual",

@@ -1,18 +1,17 @@
 """`karush.solve_cone`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from karush import _native
-from karush._arrays import FLOAT32, Array, as_array, as_float64, result_dtype
+from karush._arrays import Array, as_array
 from karush._cone.cones import Cones
-from karush._cone.operation import INPUTS, WARM, check_given, make_operation
+from karush._cone.operation import KEYWORDS, WARM, ConeOperation, check_given, make_operation
 from karush._cone.solution import ConeSolution, warm_point
-from karush._record import Record, convert, narrowed
-from karush._sparse import Pattern
+from karush._prepared import Prepared
+from karush._record import Record
 from karush._status import OnFailure
 
 
@@ -78,19 +77,27 @@ def solve_cone(
         max_iter: The most steps for one instance.
         on_failure: `"raise"`, `"nan"` or `"zero"`.
     """
-    given = {name: value for name, value in zip(INPUTS, (Q, q, A, b), strict=True) if value is not None}
-    check_given(given)
-    patterns: dict[str, Pattern] = {}
-    stored: list[Any] = []
-    arrays = {name: as_float64(convert(name, value, patterns, stored)) for name, value in given.items()}
-    inputs, watched, dtype = (
-        [arrays.get(name) for name in INPUTS],
-        list(arrays.values()),
-        result_dtype(stored),
-    )
-    start = [None] * len(WARM) if warm is None else [as_array("warm", part) for part in warm_point(warm)]
-    operation = make_operation(cones, patterns, dtype.name, None, tol, max_iter, on_failure)
-    fields = operation.fields([*inputs, *start])
-    outputs = [output.copy() for output in fields[:5]]
-    record = Record(operation, inputs, outputs, (given,), watched, _native.fingerprint(watched))
-    return NumpyConeSolution(*(narrowed(fields) if dtype is FLOAT32 else fields), record)  # type: ignore[call-arg]
+    program = ConeProgram(cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return program.solve(Q=Q, q=q, A=A, b=b, warm=warm)
+
+
+class ConeProgram(Prepared[NumpyConeSolution]):
+    """A cone program whose constant inputs are copied and prepared once.
+
+    It takes the cones, and any inputs and options of `karush.solve_cone` by name; `solve` takes the rest.
+    """
+
+    _keywords, _solution = KEYWORDS, NumpyConeSolution
+
+    def __init__(self, cones: Cones, **constants: Any) -> None:
+        super().__init__(**constants)
+        self._cones = cones
+
+    def _make(self, *setup: Any, **options: Any) -> ConeOperation:
+        return make_operation(self._cones, *setup, **options)
+
+    def _run(self, operation: Any, inputs: list[Array | None], warm: Any) -> tuple[Any, Sequence[Array]]:
+        check_given(inputs)
+        start = [None] * len(WARM) if warm is None else [as_array("warm", part) for part in warm_point(warm)]
+        fields = operation.fields([*inputs, *start])
+        return fields, fields[:5]

@@ -13,6 +13,7 @@ from karush._cone.cones import Cones
 from karush._cone.solution import ConeCertificate, ConeSolution
 from karush._operation import Arrays, Operation, wide
 from karush._options import limits
+from karush._prepared import Keywords
 from karush._solution import method_codes
 from karush._sparse import Pattern, matrix_patterns
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 INPUTS = ("Q", "q", "A", "b")
 MATRICES = ("Q", "A")
+KEYWORDS = Keywords(INPUTS, MATRICES, ("tol", "max_iter", "on_failure"))
 WARM = ("warm.x", "warm.slack", "warm.dual")
 
 
@@ -100,7 +102,7 @@ def make_operation(
     return ConeOperation(fields, Q, A, *limits(precision, tol, max_iter), str(on_failure), cache)
 
 
-def check_given(given: Mapping[str, Any]) -> None:
-    for name in INPUTS[1:]:
-        if given.get(name) is None:
+def check_given(inputs: Sequence[Any]) -> None:
+    for name, array in zip(INPUTS[1:], inputs[1:], strict=True):
+        if array is None:
             raise ValueError(f"{name} is required")

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
-from karush._operation import Adapter, adapt
-from karush._qp.operation import INPUTS, QPOperation, solution_of
+from karush._operation import Adapter, Operation, adapt
+from karush._qp.operation import INPUTS, solution_of
 from karush._qp.solution import QPSolution, warm_contact
 from karush._sparse import Pattern
 
@@ -16,7 +16,7 @@ def solve_in(
     adapter: Adapter,
     given: Mapping[str, Any],
     warm: Any,
-    operation: Callable[[Mapping[str, Pattern], str], QPOperation],
+    operation: Callable[[Mapping[str, Pattern], str], Operation],
     followers: Container[str] = (),
 ) -> QPSolution[Any]:
     """Solves with the `operation` for their patterns and precision, in which `followers` have no say."""

@@ -1,29 +1,19 @@
 """`karush.solve_qp` and `karush.QP`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from karush import _native
-from karush._arrays import FLOAT32, FLOAT64, Array, as_float64, copy_as, result_dtype
-from karush._qp.operation import (
-    INPUTS,
-    MATRICES,
-    OPTIONS,
-    QPOperation,
-    check_names,
-    make_operation,
-)
+from karush._arrays import Array
+from karush._prepared import Prepared
+from karush._qp.operation import INPUTS, KEYWORDS, QPOperation, make_operation
 from karush._qp.solution import QPSolution, warm_contact
-from karush._record import Record, convert, narrowed
+from karush._record import Record
 from karush._solution import Dual
-from karush._sparse import Pattern, is_scipy_sparse
 from karush._status import OnFailure
-
-_PLACES = {name: place for place, name in enumerate(INPUTS)}
 
 
 class QPTangent(NamedTuple):
@@ -112,69 +102,21 @@ def solve_qp(
         on_failure: `"raise"` a `SolveError`, or fill a failed instance's outputs with `"nan"` or `"zero"`.
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
-    return QP(smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)._solve(given, warm, {})
+    return QP(smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure).solve(warm=warm, **given)
 
 
-class QP:
+class QP(Prepared[NumpyQPSolution]):
     """A QP whose constant inputs are copied and prepared once.
 
     It takes any inputs and options of `karush.solve_qp` by name; `solve` takes the rest.
     """
 
-    def __init__(self, **constants: Any) -> None:
-        check_names(constants)
-        self._options = {name: constants.pop(name) for name in OPTIONS if name in constants}
-        self._constants = {
-            name: value.copy() if is_scipy_sparse(value) else value
-            for name, value in constants.items()
-            if value is not None
-        }
-        self._inputs: list[Array | None] = [None] * len(INPUTS)
-        self._patterns: dict[str, Pattern] = {}
-        self._stored: list[Any] = []
-        for name, value in self._constants.items():
-            self._inputs[_PLACES[name]] = copy_as(convert(name, value, self._patterns, self._stored), FLOAT64)
-        self._free = frozenset(INPUTS).difference(self._constants)
-        self._cache = _native.Cache("constant")
-        # The operations for calls that bring no options and no patterns, by whether they bring matrices.
-        self._usual: dict[tuple[bool, np.dtype[Any]], QPOperation] = {}
+    _keywords, _solution = KEYWORDS, NumpyQPSolution
 
-    def solve(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> NumpyQPSolution:
-        """Solves with the remaining inputs. An option given here overrides the one given before."""
-        if self._free.issuperset(given):
-            return self._solve(given, warm, {})
-        check_names(given, self._constants)
-        options = {name: given.pop(name) for name in OPTIONS if name in given}
-        return self._solve(given, warm, options)
+    def _make(self, *setup: Any, **options: Any) -> QPOperation:
+        return make_operation(*setup, **options)
 
-    def _solve(self, given: dict[str, Any], warm: Any, options: dict[str, Any]) -> NumpyQPSolution:
-        inputs, watched, stored = self._inputs.copy(), [], self._stored.copy()
-        patterns: dict[str, Pattern] = {}
-        for name, value in given.items():
-            if value is not None:
-                inputs[_PLACES[name]] = array = as_float64(convert(name, value, patterns, stored))
-                watched.append(array)
-        dtype = result_dtype(stored)
-        operation = self._operation(given.keys().isdisjoint(MATRICES), dtype, patterns, options)
+    def _run(self, operation: Any, inputs: list[Array | None], warm: Any) -> tuple[Any, Sequence[Array]]:
         fields = operation.fields(inputs, None if warm is None else np.asarray(warm_contact(warm)))
         x, value, dual, status, _, _, _, violation, contact, _ = fields
-        outputs = [output.copy() for output in (x, value, *dual, violation, status, contact)]
-        if dtype is FLOAT32:
-            fields = narrowed(fields)
-        record = Record(
-            operation, inputs, outputs, (self._constants, given), watched, _native.fingerprint(watched)
-        )
-        return NumpyQPSolution(*fields, record)  # type: ignore[call-arg]
-
-    def _operation(
-        self, constant: bool, dtype: np.dtype[Any], patterns: dict[str, Pattern], options: dict[str, Any]
-    ) -> QPOperation:
-        usual = not (patterns or options)
-        if usual and (operation := self._usual.get((constant, dtype))):
-            return operation
-        cache = self._cache if constant else None
-        precision = "float32" if dtype is FLOAT32 else "float64"
-        operation = make_operation(self._patterns | patterns, precision, cache, **(self._options | options))
-        if usual:
-            self._usual[constant, dtype] = operation
-        return operation
+        return fields, (x, value, *dual, violation, status, contact)

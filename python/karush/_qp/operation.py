@@ -1,6 +1,6 @@
 """The QP layer on plain arrays, under NumPy and every framework."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from karush import _native
 from karush._arrays import Array
 from karush._operation import Arrays, Operation, wide
 from karush._options import limits, number
+from karush._prepared import Keywords
 from karush._qp.solution import Certificate, QPSolution
 from karush._solution import Dual, method_codes
 from karush._sparse import Pattern, matrix_patterns
@@ -19,8 +20,7 @@ T = TypeVar("T")
 
 INPUTS = ("Q", "q", "G", "h", "A", "b", "lb", "ub", "soft")
 MATRICES = ("Q", "G", "A")
-OPTIONS = ("smooth", "tol", "max_iter", "on_failure")
-_NAMES = frozenset(INPUTS + OPTIONS)
+KEYWORDS = Keywords(INPUTS, MATRICES, ("smooth", "tol", "max_iter", "on_failure"))
 
 
 @dataclass(frozen=True)
@@ -136,12 +136,3 @@ def make_operation(
     Q, G, A = matrix_patterns(patterns, MATRICES)
     tol, max_iter = limits(precision, tol, max_iter)
     return QPOperation(Q, G, A, tol, max_iter, number("smooth", smooth), str(on_failure), cache)
-
-
-def check_names(given: Iterable[str], constants: Container[str] = ()) -> None:
-    """Refuses a keyword that is unknown, or an input that is already a constant."""
-    for name in given:
-        if name in constants:
-            raise TypeError(f"{name} was given when the problem was built, and cannot be given again")
-        if name not in _NAMES:
-            raise TypeError(f"unknown input or option {name!r}; the names are {', '.join(INPUTS + OPTIONS)}")

@@ -1,11 +1,13 @@
 """The cone layer for JAX."""
 
+from functools import partial
 from typing import Any
 
 import jax
 
 from karush._cone.cones import Cones
 from karush._cone.framework import solve_in
+from karush._cone.operation import make_operation
 from karush._cone.solution import ConeSolution
 from karush._status import OnFailure
 from karush.jax import _adapter
@@ -28,4 +30,5 @@ def solve_cone(
 ) -> ConeSolution[jax.Array]:
     """`karush.solve_cone` on JAX arrays, with first derivatives. Under `jit` the options are static."""
     given = {"Q": Q, "q": q, "A": A, "b": b}
-    return solve_in(_adapter, cones, given, warm, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    operation = partial(make_operation, cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return solve_in(_adapter, given, warm, operation)

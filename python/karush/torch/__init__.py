@@ -5,7 +5,7 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("karush.torch needs PyTorch: pip install 'karush[torch]'") from error
 
-from karush.torch._cone import solve_cone
+from karush.torch._cone import ConeLayer, solve_cone
 from karush.torch._convex import ConvexLayer
 from karush.torch._family import FamilyLayer
 from karush.torch._implicit import fixed_point, root
@@ -16,6 +16,7 @@ CvxpyLayer = ConvexLayer
 """The name that cvxpylayers gives it."""
 
 __all__ = [
+    "ConeLayer",
     "ConvexLayer",
     "CvxpyLayer",
     "FamilyLayer",

@@ -1,5 +1,6 @@
 """The cone layer for PyTorch."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,9 +8,11 @@ from torch import Tensor
 
 from karush._cone.cones import Cones
 from karush._cone.framework import solve_in
+from karush._cone.operation import KEYWORDS, make_operation
 from karush._cone.solution import ConeSolution
 from karush._status import OnFailure
 from karush.torch import _adapter
+from karush.torch._prepared import PreparedLayer
 
 torch.export.register_dataclass(ConeSolution, serialized_type_name="karush.ConeSolution")
 
@@ -28,4 +31,22 @@ def solve_cone(
 ) -> ConeSolution[Tensor]:
     """`karush.solve_cone` on tensors, with first derivatives. `Q` and `A` may be sparse tensors."""
     given = _adapter.on_patterns({"Q": Q, "q": q, "A": A, "b": b})
-    return solve_in(_adapter, cones, given, warm, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    operation = partial(make_operation, cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return solve_in(_adapter, given, warm, operation)
+
+
+class ConeLayer(PreparedLayer):
+    """A cone program with some inputs fixed or learned.
+
+    It takes the cones, and any inputs and options of `solve_cone` by name, and is called with the rest. A
+    `Parameter` is learned. Any other input is copied into a buffer, and constant matrices are analysed once.
+    """
+
+    _keywords = KEYWORDS
+
+    def __init__(self, cones: Cones, **constants: Any) -> None:
+        super().__init__(partial(make_operation, cones), constants)
+
+    def forward(self, *, warm: ConeSolution[Any] | None = None, **given: Any) -> ConeSolution[Tensor]:
+        """Solves with the remaining inputs. An option given here overrides the one given before."""
+        return self._solve(solve_in, given, warm)
