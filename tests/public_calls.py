@@ -3,14 +3,13 @@
 from functools import cache, partial
 from pathlib import Path
 
-import jax
 import numpy as np
 import torch
+from models import convex_problem
 
 import karush
 import karush.jax
 import karush.torch
-from models import convex_problem
 
 FRONTS = {"numpy": karush, "torch": karush.torch, "jax": karush.jax}
 MODEL = Path(__file__).with_name("model_v1.safetensors")
