@@ -116,7 +116,7 @@ impl Units {
 /// fixed pattern of moves, which its negative reverses.
 pub fn disturb(model: &Model, point: &mut [f64], share: f64) {
     let (lb, ub) = model.family.bounds();
-    for (j, y) in point.iter_mut().enumerate() {
+    for (j, y) in point.iter_mut().enumerate().filter(|(_, y)| y.is_finite()) {
         let mixed = (j as u64 ^ share.abs().to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let noise = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) as i64 as f64 / i64::MAX as f64;
         let step = share * y.abs().max(1.0) * (0.5 * noise + 0.5f64.copysign(noise));
