@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -104,3 +106,15 @@ def test_robot_problems_reach_their_references(public_data):
     for name, objective in references.items():
         solution = karush.read(public_data / "mpc" / f"{name}.npz").solve()
         assert solution.value == pytest.approx(objective, rel=1e-6), name
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [(["--help"], {"numpy", "rich"}), (["solve", "problem.npz"], {"scipy", "rich", "karush._api"})],
+)
+def test_the_command_imports_only_what_it_uses(tmp_path, arguments, unused):
+    saved(tmp_path)
+    script = "import atexit, sys, karush.cli; atexit.register(lambda: print(*sys.modules)); karush.cli.main()"
+    result = subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True)
+    modules = set(result.stdout.decode().split())
+    assert (result.returncode, "typer" in modules, unused & modules) == (0, True, set())

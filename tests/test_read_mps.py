@@ -12,7 +12,7 @@ import scipy.sparse
 from typer.testing import CliRunner
 
 import karush
-from karush.cli import app
+from karush.cli import application
 
 # minimize x^2 + xy + 3/2 y^2 - 10x - 3y + 4  subject to  x + 2y <= 6,  1 <= 5y <= 7,  0 <= x <= 2,  y >= 0
 SAMPLE = """NAME sample
@@ -280,7 +280,9 @@ def test_public_problems_reach_their_references(public_data, folder, count):
         references = list(csv.DictReader(table))
     assert len(references) == count
     for row in references:
-        result = CliRunner().invoke(app, ["solve", str(public_data / folder / row["file"]), "--json"])
+        result = CliRunner().invoke(
+            application(["solve"]), ["solve", str(public_data / folder / row["file"]), "--json"]
+        )
         report = json.loads(result.stdout)
         expected = (1, "infeasible", None)
         if row["objective"]:

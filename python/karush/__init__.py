@@ -3,68 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from karush import families
-from karush._cone.cones import Cones
-from karush._cone.numpy import ConeProgram, NumpyConeSolution, solve_cone
-from karush._cone.solution import ConeSolution
-from karush._discrete import Answer, Relaxation, maxcut, maxsat
-from karush._family import Family, Values
-from karush._family.solution import FamilySolution
-from karush._learn import Epoch, Interrupted, Solver, learn, load
-from karush._native import __version__, get_num_threads, set_num_threads
-from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
-from karush._qp.solution import QPSolution
-from karush._read import Problem, read
-from karush._report import Entrant, Report
-from karush._satnet.numpy import SATNet
-from karush._solution import Dual, Solution
-from karush._sparse import Sparse
-from karush._status import SolveError, Status
-from karush._trace import TraceError
-
-__all__ = [
-    "QP",
-    "Answer",
-    "ConeProgram",
-    "ConeSolution",
-    "Cones",
-    "Dual",
-    "Entrant",
-    "Epoch",
-    "Family",
-    "FamilySolution",
-    "Interrupted",
-    "NumpyConeSolution",
-    "NumpyQPSolution",
-    "Problem",
-    "QPSolution",
-    "Relaxation",
-    "Report",
-    "SATNet",
-    "Solution",
-    "SolveError",
-    "Solver",
-    "Sparse",
-    "Status",
-    "TraceError",
-    "Values",
-    "__version__",
-    "families",
-    "get_num_threads",
-    "learn",
-    "load",
-    "maxcut",
-    "maxsat",
-    "read",
-    "set_num_threads",
-    "solve_cone",
-    "solve_qp",
-]
-
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from karush._api import *  # noqa: F403
+else:
 
     def __getattr__(name: str) -> object:
-        """Imports the front for another library when it is first named."""
-        if name in ("cvxpy", "jax", "torch"):
+        """Imports what is first named, so that the command line starts without NumPy."""
+        if name in ("cvxpy", "families", "jax", "torch"):
             return importlib.import_module(f"karush.{name}")
-        raise AttributeError(f"module 'karush' has no attribute {name!r}")
+        if not name.startswith("_") or name in ("__all__", "__version__"):
+            api = importlib.import_module("karush._api")
+            globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
+        if name not in globals():
+            raise AttributeError(f"module 'karush' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

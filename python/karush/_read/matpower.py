@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import unstructured_to_structured
 
 from karush._arrays import Array
 from karush._read.source import open_text
@@ -145,7 +144,7 @@ def _table(name: str, value: str) -> Array:
     if len(numbers) and numbers.shape[1] < (least := len(columns) - _OPTIONAL[name]):
         raise ValueError(f"mpc.{name} has {numbers.shape[1]} columns, and needs {least}")
     padded = np.pad(numbers, [(0, 0), (0, len(columns))])[:, : len(columns)]
-    table: Array = unstructured_to_structured(padded.copy(), names=columns)
+    table: Array = padded.copy().view([(column, np.float64) for column in columns])[:, 0]
     for column in _FINITE[name].split():
         _refuse(name, ~np.isfinite(table[column]), f"has a {column} that is not finite")
     used = table["type"] != 4 if name == "bus" else table["status"] > 0

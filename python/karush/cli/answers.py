@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import karush
 from karush._arrays import Array
 from karush._files import atomic_write
+from karush._solution import Dual
+from karush._status import Status
 
 
 def status_names(status: Array) -> Array:
-    return np.asarray(np.array([status.name.lower() for status in karush.Status])[status])
+    return np.asarray(np.array([status.name.lower() for status in Status])[status])
 
 
 def write_answers(path: Path, solution: Any, names: tuple[str, ...]) -> None:
@@ -41,6 +42,6 @@ def _write_table(text: io.TextIOBase, solution: Any, names: tuple[str, ...]) -> 
 
 
 def _multipliers(solution: Any) -> dict[str, Any]:
-    if isinstance(solution.dual, karush.Dual):
+    if isinstance(solution.dual, Dual):
         return {f"dual_{name}": array for name, array in solution.dual._asdict().items()}
     return {"slack": solution.slack, "dual": solution.dual}

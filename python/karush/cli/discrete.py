@@ -8,7 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import karush
-from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
+from karush.cli import NOT_SOLVED
+from karush.cli.options import JsonOption
+from karush.cli.output import print_json, print_table
 
 TimeLimitOption = Annotated[
     float | None,
@@ -29,7 +31,6 @@ def maxcut(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Find a heavy cut of a graph, and prove a limit on the weight of any."""
     options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
     _run(karush.maxcut, file, options, ("cut", "upper bound"), as_json)
 
@@ -41,7 +42,6 @@ def maxsat(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Falsify little weight of a formula, and prove a limit on how little is possible."""
     options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
     _run(karush.maxsat, file, options, ("falsified weight", "lower bound"), as_json)
 

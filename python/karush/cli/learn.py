@@ -17,17 +17,8 @@ from karush._arrays import Array
 from karush._family.batches import separate, take
 from karush._read.instances import read_instances
 from karush._read.source import suffix
-from karush.cli.evaluate import (
-    UNSEEN,
-    DataOption,
-    PlotOption,
-    RayOption,
-    check_outputs,
-    instances,
-    present,
-    sampled,
-)
-from karush.cli.output import JsonOption
+from karush.cli.evaluate import UNSEEN, instances, present, sampled
+from karush.cli.options import DataOption, JsonOption, PlotOption, RayOption, check_outputs
 
 SAMPLED = 3000
 """The instances of a built-in family to learn from, unless the user gives some."""
@@ -57,7 +48,6 @@ def learn(
     epochs: Annotated[int | None, typer.Option(help="How long to train; each method has a default.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn a solver for a family of problems, and report on instances that it has not seen."""
     source, _, name = family.rpartition(":")
     check_outputs(
         {"--out": out, "--plot": plot, "--checkpoint": checkpoint}, [data, Path(source) if source else None]

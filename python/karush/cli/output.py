@@ -3,14 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import typer
-
-NOT_SOLVED, BAD_INPUT = 1, 2
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
@@ -20,7 +16,9 @@ def print_json(fields: Mapping[str, Any]) -> None:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return (
+            np.where(np.isfinite(value), value, np.array(None)) if value.dtype.kind == "f" else value
+        ).tolist()
     if isinstance(value, Mapping):
         return {key: _plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
@@ -29,14 +27,8 @@ def _plain(value: Any) -> Any:
 
 
 def print_table(title: str, rows: Mapping[str, str]) -> None:
-    """Names beside their values. Nothing is read as markup."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, show_header=False)
-    table.add_column(style="dim")
-    table.add_column(overflow="fold")
+    """Names beside their values. The styles show only on a terminal."""
+    width = max(map(len, rows))
+    typer.secho(title, bold=True)
     for name, value in rows.items():
-        table.add_row(Text(name), Text(value))
-    Console().print(Text(title, style="bold"), table, sep="\n")
+        typer.echo(f" {typer.style(name.ljust(width), dim=True)}  {value}")

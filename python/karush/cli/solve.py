@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-import karush
-from karush._read import FORMATS
+from karush._read import FORMATS, read
 from karush._read.source import suffix
+from karush.cli import NOT_SOLVED
 from karush.cli.answers import status_names, write_answers
-from karush.cli.evaluate import DataOption, RayOption, check_outputs, instances
-from karush.cli.output import NOT_SOLVED, JsonOption, print_json, print_table
+from karush.cli.options import DataOption, JsonOption, RayOption, check_outputs
+from karush.cli.output import print_json, print_table
 
 
 def solve(
@@ -29,45 +29,36 @@ def solve(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Solve the problems in a file, or the instances in --data with a saved solver."""
     check_outputs({"--out": out}, [file, data])
     if out and out.suffix.lower() not in (".npz", ".csv"):
         raise ValueError(f"--out must end in .npz or .csv, not {out}")
-    run: Callable[..., Any]
-    names: tuple[str, ...] = ()
-    if (data or ray) and suffix(file) in FORMATS:
-        raise ValueError(
-            f"{'--data' if data else '--ray'} goes with a saved solver, and {file} is a problem file"
-        )
-    if data or suffix(file) == ".safetensors":
-        solver = karush.load(file)
-        run = partial(solver.solve, instances(solver.family, data), ray=ray)
-    else:
-        problem = karush.read(file)
-        run, names = problem.solve, problem.names
+    run, names = _prepare(file, data, ray)
     began = time.perf_counter()
     solution = run(tol=tol, max_iter=max_iter, on_failure="nan")
-    _present(file.name, solution, names, time.perf_counter() - began, out, as_json)
-
-
-def _present(
-    title: str,
-    solution: Any,
-    names: tuple[str, ...],
-    seconds: float,
-    out: Path | None,
-    as_json: bool,
-) -> None:
-    point: dict[str, Any] = {"x": solution.x} | ({"names": names} if names else {})
+    summary = _summary(solution, time.perf_counter() - began)
     if out:
         write_answers(out, solution, names)
-    summary = _summary(solution, seconds)
     if as_json:
-        print_json(summary | point)
+        print_json(summary | {"x": solution.x} | ({"names": names} if names else {}))
     else:
-        print_table(title, _rows(summary, solution))
+        print_table(file.name, _rows(summary, solution))
     if not solution.ok.all():
         raise typer.Exit(NOT_SOLVED)
+
+
+def _prepare(file: Path, data: Path | None, ray: str | None) -> tuple[Callable[..., Any], tuple[str, ...]]:
+    """Reads the files. Returns what solves, and the variables' names if they have any."""
+    if (data or ray) and suffix(file) in FORMATS:
+        option = "--data" if data else "--ray"
+        raise ValueError(f"{option} goes with a saved solver, and {file} is a problem file")
+    if not data and suffix(file) != ".safetensors":
+        problem = read(file)
+        return problem.solve, problem.names
+    from karush import load
+    from karush.cli.evaluate import instances
+
+    solver = load(file)
+    return partial(solver.solve, instances(solver.family, data), ray=ray), ()
 
 
 def _summary(solution: Any, seconds: float) -> dict[str, Any]:

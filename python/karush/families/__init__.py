@@ -36,7 +36,9 @@ def builtin(name: str, seed: int = 0) -> Family:
     return _BUILDERS[name](name, seed)
 
 
-def sample(family: Family, count: int, seed: int | np.random.Generator = 0) -> dict[str, NDArray[np.float64]]:
+def sample(
+    family: Family, count: int, seed: "int | np.random.Generator" = 0
+) -> dict[str, NDArray[np.float64]]:
     """`count` random instances of a built-in family.
 
     Each entry of `x` is uniform on [-1, 1]. A power flow's `load` is one level on [0.8, 1], times a factor
