@@ -96,9 +96,19 @@ def QP():
     return lambda **constants: karush.QP(**constants).solve(), {**qp_inputs(), **OPTIONS}
 
 
+@call_in("torch", "jax")
+def QPLayer(front):
+    return lambda **constants: front.QPLayer(**constants)(), {**qp_inputs(), **OPTIONS}
+
+
 @call
-def QPLayer():
-    return lambda **constants: karush.torch.QPLayer(**constants)(), {**qp_inputs(), **OPTIONS}
+def ConeProgram():
+    return lambda **constants: karush.ConeProgram(**constants).solve(), {**cone_inputs(), **OPTIONS}
+
+
+@call_in("torch", "jax")
+def ConeLayer(front):
+    return lambda **constants: front.ConeLayer(**constants)(), {**cone_inputs(), **OPTIONS}
 
 
 @call

@@ -143,7 +143,7 @@ def test_too_few_steps_are_a_failure():
         ({"cones": Cones(power=[1.5])}, ValueError, "exponent"),
         ({"cones": Cones(psd=[10**6])}, ValueError, "order"),
         ({"b": [1.0, 0]}, ValueError, "b has shape"),
-        ({"b": None}, ValueError, "b is required"),
+        ({"b": None}, ValueError, "b are required"),
         ({"b": sp.eye(1, 3)}, TypeError, "b must be dense"),
         ({"Q": np.eye(3)}, ValueError, "Q is"),
         ({"tol": 2}, ValueError, "tol"),

@@ -143,7 +143,7 @@ def test_what_has_no_derivative_is_an_error():
         steep.vjp(1.0)
     data = copy.deepcopy(DATA)
     solution = mixed().solve(data)
-    with pytest.raises(ValueError, match="'q' is not a parameter"):
+    with pytest.raises(ValueError, match="'q' is not an input"):
         solution.jvp(q=1.0)
     data["c"] += 1
     with pytest.raises(ValueError, match="modified in place"):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -201,3 +202,17 @@ def test_shard_map_sums_a_shared_gradient_over_the_devices():
 def test_large_results_arrive_whole(x64):
     q = jnp.linspace(-2, 2, 300_003).reshape(-1, 3)
     assert_allclose(jax.jit(lambda q: solve_qp(jnp.eye(3), q, ub=1.0).x)(q), jnp.minimum(-q, 1), atol=1e-12)
+
+
+def test_prepared_layers_give_what_the_functions_do():
+    G, points = np.random.default_rng(0).normal(size=(6, 3)), jnp.linspace(-3, 3, 12).reshape(4, 3)
+    ball = {"A": -np.eye(4, 3, -1), "b": np.eye(4)[0], "cones": karush.Cones(second_order=[4])}
+    for layer, function, constants in [
+        (karush.jax.QPLayer, karush.jax.solve_qp, {"Q": np.eye(3), "G": sp.csr_array(G), "h": [1.0] * 6}),
+        (karush.jax.ConeLayer, karush.jax.solve_cone, {"Q": np.eye(3), **ball}),
+    ]:
+        prepared, whole = (
+            jax.jit(jax.jacrev(lambda q, solve=solve: solve(q=q).x))(points)
+            for solve in (layer(**constants), partial(function, **constants))
+        )
+        assert np.allclose(prepared, whole, atol=1e-5) and np.any(whole)

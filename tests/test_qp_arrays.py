@@ -169,3 +169,27 @@ def test_a_smoothed_lp_is_the_centre_of_its_barrier():
     q, mu = np.array([-3.0, 0.5, 40.0]), 0.1
     x = karush.solve_qp(None, q, lb=0, ub=1, smooth=mu).x
     assert_allclose(x, (q + 2 * mu - np.sqrt(q * q + 4 * mu * mu)) / (2 * q), rtol=1e-8)
+
+
+def test_a_solution_copies_with_its_derivatives_however_its_inputs_lie():
+    rng = np.random.default_rng(0)
+    rows, slopes = rng.normal(size=(3, 8)).T[::2], np.broadcast_to(rng.normal(size=3), (5, 3))
+    solution = karush.solve_qp(np.eye(3), slopes, rows, np.full(4, 0.1))
+    expected = solution.vjp(1.0)["G"]
+    solution.x[:] = 0
+    twin = pickle.loads(pickle.dumps(solution))
+    assert np.allclose(twin.vjp(1.0)["G"], expected) and not twin.x.any()
+    assert np.array_equal(twin.dual.ineq, solution.dual.ineq)
+    rows[0, 0] += 1
+    with pytest.raises(ValueError, match="modified in place"):
+        pickle.loads(pickle.dumps(solution)).vjp(1.0)
+
+
+@pytest.mark.parametrize("layout", [np.array, np.asfortranarray, lambda array: np.repeat(array, 2, 0)[::2]])
+def test_a_change_anywhere_in_a_large_input_is_noticed(layout):
+    slopes = layout(np.random.default_rng(0).normal(size=(30_001, 3)))
+    for place in [(0, 0), (15_000, 1), (-1, -1)]:
+        solution = karush.solve_qp(np.eye(3), slopes)
+        slopes[place] *= -1
+        with pytest.raises(ValueError, match="modified in place"):
+            solution.vjp(1.0)

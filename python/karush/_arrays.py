@@ -1,4 +1,4 @@
-"""The caller's arrays as the float64 arrays that Rust reads, and results in the caller's precision."""
+"""The caller's values as arrays of real numbers, and results in the caller's precision."""
 
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -6,13 +6,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from karush._native import MAX_AXES
+
 Array: TypeAlias = NDArray[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def as_array(name: str, value: Any) -> Array:
     """`value` as an array of real numbers in its own dtype, or an error that names it."""
-    if type(value) is np.ndarray and value.dtype.kind == "f":
+    if type(value) is np.ndarray and value.dtype.kind == "f" and value.ndim <= MAX_AXES:
         return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them first")
@@ -24,7 +26,13 @@ def as_array(name: str, value: Any) -> Array:
         raise ValueError(f"{name} is not an array: {error}") from None
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    check_axes(name, array.ndim)
     return array
+
+
+def check_axes(name: str, axes: int) -> None:
+    if axes > MAX_AXES:
+        raise ValueError(f"{name} has {axes} axes, past the limit of {MAX_AXES}")
 
 
 def as_weight(name: str, weight: Any, output: Array) -> Array | None:
@@ -33,7 +41,7 @@ def as_weight(name: str, weight: Any, output: Array) -> Array | None:
         return None
     array = as_array(f"the weight on {name}", weight)
     try:
-        return np.broadcast_to(array, output.shape)
+        return array if array.shape == output.shape else np.broadcast_to(array, output.shape)
     except ValueError:
         raise ValueError(f"the weight on {name} has shape {array.shape}, not {output.shape}") from None
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -15,7 +16,7 @@ from karush._arrays import Array
 from karush._family import Data, Family, Inputs
 from karush._options import integer, number
 from karush._report import Entrant, Report
-from karush._solution import Solution, solution_from_native
+from karush._solution import Solution
 from karush._status import OnFailure
 
 
@@ -37,7 +38,10 @@ class Solver:
     def __init__(self, native: _native.Solver) -> None:
         self._native = native
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Solver, (self._native,)
+
+    @cached_property
     def family(self) -> Family:
         return Family._wrap(self._native.family())
 
@@ -81,9 +85,7 @@ class Solver:
 
             return _ray.solve(ray, self._native, data, tol, max_iter, on_failure)
         inputs = Inputs(data)
-        return solution_from_native(
-            self._native.solve(inputs.arrays, tol, max_iter, on_failure), inputs.dtype
-        )
+        return self.family._solution(inputs, self._native.solve(inputs.arrays, tol, max_iter, on_failure))
 
     def evaluate(self, data: Data) -> Report:
         """Compares `predict` and `solve` with what the exact solver finds from the family's start."""

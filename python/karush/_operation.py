@@ -1,11 +1,11 @@
 """What a layer supplies so that PyTorch and JAX can treat it as one of their own operations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from karush._arrays import Array, as_float64
-from karush._sparse import Pattern, split_sparse
+from karush._arrays import Array
+from karush._sparse import Pattern
 
 Arrays: TypeAlias = Sequence[Array | None]
 
@@ -68,6 +68,9 @@ class Operation(ABC):
 class Adapter(Protocol):
     """A framework, as `karush.torch._adapter` and `karush.jax._adapter` present it."""
 
+    def split(self, name: str, value: Any) -> tuple[Pattern | None, Any]:
+        """The pattern of an input, if it is sparse, and its values."""
+
     def array(self, name: str, value: Any) -> Any:
         """`value` as one of the framework's arrays, or an error that names it."""
 
@@ -82,24 +85,3 @@ class Adapter(Protocol):
 
     def solve(self, operation: Operation, inputs: Sequence[Any], precision: str) -> Sequence[Any]:
         """The outputs of `operation`, connected to the framework's differentiation."""
-
-
-def adapt(
-    adapter: Adapter, given: Mapping[str, Any], followers: Container[str] = ()
-) -> tuple[dict[str, Any], dict[str, Pattern], str]:
-    """The values, the patterns and the precision of the inputs, in which `followers` have no say."""
-    arrays, patterns, deciding = {}, {}, []
-    for name, value in given.items():
-        if value is not None:
-            pattern, values = split_sparse(value)
-            arrays[name] = adapter.array(name, values)
-            if pattern is not None:
-                patterns[name] = pattern
-            if name not in followers:
-                deciding.append(values)
-    return arrays, patterns, adapter.precision(deciding)
-
-
-def wide(arrays: Arrays, count: int | None = None) -> Arrays:
-    """The first `count` arrays, or all, as Rust reads them."""
-    return [None if array is None else as_float64(array) for array in arrays[:count]]

@@ -10,7 +10,7 @@ MOST_ITERATIONS = 2**31 - 1
 def integer(name: str, value: Any, least: int = 0, most: int = 2**64 - 1) -> int:
     """`value`, if it is an integer in this range."""
     if type(value) is not int:
-        if not hasattr(value, "__index__"):
+        if not hasattr(value, "__index__") or getattr(value, "shape", None):
             raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
         value = operator.index(value)
     if not least <= value <= most:
@@ -31,6 +31,5 @@ def limits(precision: str, tol: Any, max_iter: Any) -> tuple[float, int | None]:
     """The `tol` and `max_iter` of a convex solver, as far as Rust needs before it checks their values."""
     if tol is None:
         tol = 1e-6 if precision == "float32" else 1e-8  # float32 data is itself only that consistent
-    return number("tol", tol), None if max_iter is None else integer(
-        "max_iter", max_iter, most=MOST_ITERATIONS
-    )
+    steps = None if max_iter is None else integer("max_iter", max_iter, most=MOST_ITERATIONS)
+    return number("tol", tol), steps

@@ -1,16 +1,12 @@
 """The result of a batch of constrained problems, in NumPy or in a framework's arrays."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-
-from karush._arrays import FLOAT64, Array
+from karush._native import METHODS
 
 T = TypeVar("T")
-
-METHODS = ("none", "active_set", "interior_point", "active_set+interior_point", "newton")
-"""The names that `Solution.method_code` stands for. Of two codes in one batch, the later describes it."""
 
 
 class Dual(NamedTuple, Generic[T]):
@@ -34,13 +30,15 @@ class Outcome(Generic[T]):
 
     __slots__ = ()
     status: T
-    method_code: T | str
+    method_code: T
 
     @property
     def method(self) -> str:
         """The method that ran."""
         codes: Any = self.method_code
-        return codes if isinstance(codes, str) else METHODS[int(codes.max()) if all(codes.shape) else 0]
+        last = METHODS[int(codes.max()) if all(codes.shape) else 0]
+        mixed = last == "interior_point" and (codes == METHODS.index("active_set")).any()
+        return "active_set+interior_point" if mixed else last
 
     @property
     def ok(self) -> T:
@@ -65,19 +63,21 @@ class Solution(Outcome[T]):
     """The largest relative error in the optimality conditions, `(...)`."""
     iterations: T
     """The steps taken, `(...)`."""
-    method_code: T | str
-    """The name of the method, or in a framework, whose results must be arrays, its place in `METHODS`."""
+    method_code: T
+    """What `method` reads, since a framework's results must be arrays, `(...)`."""
 
 
-def method_codes(solution: Outcome[Array]) -> Array:
-    """The method as a framework's result holds it: one code per instance."""
-    codes = np.empty_like(solution.status)
-    codes.fill(METHODS.index(solution.method))
-    return codes
+def solution_of(outputs: Sequence[T]) -> Solution[T]:
+    """The solution whose arrays are these, in the order of its fields."""
+    x, value, eq, ineq, lb, ub, status, residual, iterations, method = outputs
+    return Solution(x, value, Dual(eq, ineq, lb, ub), status, residual, iterations, method)
 
 
-def solution_from_native(fields: tuple[Any, ...], dtype: np.dtype[Any] = FLOAT64) -> Solution[Array]:
-    """A `Solution` from the tuple that Rust returns, in the caller's precision."""
-    x, value, dual, status, residual, iterations, method = fields
-    x, value, residual, *dual = (array.astype(dtype, copy=False) for array in (x, value, residual, *dual))
-    return Solution(x, value, Dual(*dual), status, residual, iterations, method)
+def dual_weights(dual: Any) -> dict[str, Any]:
+    """The weight on each kind of multiplier, from a `Dual` or a mapping with some of them."""
+    if not isinstance(dual, Dual | Mapping | None):
+        raise TypeError(f"dual must map kinds of multiplier to weights, not be a {type(dual).__name__}")
+    weights = dict.fromkeys(Dual._fields) | (dual._asdict() if isinstance(dual, Dual) else dict(dual or {}))
+    if len(weights) > len(Dual._fields):
+        raise ValueError(f"{list(weights)[-1]!r} is not a kind of multiplier")
+    return weights

@@ -120,6 +120,20 @@ class Solve(Step):
         (targets,) = self._groups(_targets(arguments, wanted))
         return self._flat([site.derive(weights[: self.operation.differentiable], [], targets)])
 
+    def pull(
+        self, arguments: Sequence[Array], results: Group, weights: Group, wanted: Sequence[bool]
+    ) -> Group:
+        """What `backward` comes to on NumPy arrays, without the cost of stating it as a step."""
+        operation, (present,) = self.operation, self.present
+        if not any(presence(cotangent := weights[: operation.differentiable])):
+            return [None] * len(arguments)
+        asked = [keep is True for keep in _spread(wanted, present)]
+        gradients = compress(operation.vjp(_spread(arguments, present), results, cotangent, asked), present)
+        return [
+            np.asarray(gradient, argument.dtype) if keep else None
+            for gradient, argument, keep in zip(gradients, arguments, wanted, strict=True)
+        ]
+
     def _ranks(self, axes: Sequence[int]) -> list[tuple[str, int]]:
         """The name and rank of each argument, once it is known to have that many axes."""
         ranks = list(compress(self.operation.input_ranks.items(), self.present[0]))

@@ -43,7 +43,7 @@ pub fn zeros(what: &str, batch: &[usize], item: &[usize]) -> Result<ArrayD<f64>>
 }
 
 /// Cuts to length 1 each of the first `axes` along which the array only repeats itself.
-pub fn without_repeats(mut array: ArrayViewD<'_, f64>, axes: usize) -> ArrayViewD<'_, f64> {
+pub fn without_repeats<T>(mut array: ArrayViewD<'_, T>, axes: usize) -> ArrayViewD<'_, T> {
     for axis in (0..axes).map(Axis) {
         if array.stride_of(axis) == 0 && array.len_of(axis) > 1 {
             array.collapse_axis(axis, 0);

@@ -4,11 +4,12 @@ use karush::ndarray::ArrayD;
 use karush::{ConeOutputs, ConeParts, ConePoint, ConeProgram, ConeSolution, Cones, Options, Status};
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
 use crate::call::{exception, released};
 use crate::convert::{self, Optional, views};
+use crate::outputs::{self, Outputs};
 use crate::qp::{Cache, Pattern, operand};
+use crate::real::Real;
 
 /// Everything about a call but its arrays: the fields of `ConeOperation`.
 #[derive(FromPyObject)]
@@ -43,7 +44,7 @@ impl Setup<'_> {
 
 /// A solution at which to differentiate: its `x`, slack and dual, and its statuses.
 #[derive(FromPyObject)]
-struct At<'py>([PyReadonlyArrayDyn<'py, f64>; 3], PyReadonlyArrayDyn<'py, i8>);
+struct At<'py>([Real<'py>; 3], PyReadonlyArrayDyn<'py, i8>);
 
 impl At<'_> {
     fn point<'a>(&'a self, statuses: &'a ArrayD<Status>) -> ConePoint<'a> {
@@ -52,24 +53,21 @@ impl At<'_> {
     }
 }
 
-/// Returns the fields of `karush.ConeSolution`, with `(x, dual)` or `None` for the certificate.
+/// Returns the arrays of a `karush.ConeSolution`, in the order of its fields.
 #[pyfunction]
 fn cone_solve<'py>(
     py: Python<'py>,
     setup: Setup<'py>,
     inputs: [Optional<'py>; 4],
-    warm: Option<[PyReadonlyArrayDyn<'py, f64>; 3]>,
-) -> PyResult<Bound<'py, PyTuple>> {
+    warm: Option<[Real<'py>; 3]>,
+) -> PyResult<Outputs> {
     let warm = warm.as_ref().map(|arrays| arrays.each_ref().map(|array| array.as_array()));
     let program = ConeProgram { warm, ..setup.problem(py, &inputs)? };
     let ConeSolution { x, value, slack, dual, status, residual, iterations, method, certificate } =
         released(py, || program.solve())?;
-    let [x, value, slack, dual, residual] =
-        [x, value, slack, dual, residual].map(|array| array.into_pyarray(py));
-    let iterations = iterations.mapv(|steps| steps as i32).into_pyarray(py);
-    let certificate = certificate.map(|proof| (proof.x.into_pyarray(py), proof.dual.into_pyarray(py)));
-    (x, value, slack, dual, convert::statuses(py, status), residual, iterations, method, certificate)
-        .into_pyobject(py)
+    let found = certificate.map(|proof| [proof.x, proof.dual]);
+    let proof = outputs::proof(program.options.on_failure, found, [&x, &dual]);
+    Ok(Outputs::new([x, value, slack, dual], status, residual, iterations, method).then(proof))
 }
 
 /// Returns the derivative of `x`, the value, the slack and the dual along a tangent.

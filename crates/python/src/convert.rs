@@ -1,14 +1,15 @@
 //! Values between Python and Rust.
 
+use karush::Status;
 use karush::ndarray::{ArrayD, ArrayViewD};
-use karush::{Dual, Solution, Status};
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-/// A float64 array, or `None`.
-pub type Optional<'py> = Option<PyReadonlyArrayDyn<'py, f64>>;
+use crate::real::Real;
+
+/// An array, or `None`.
+pub type Optional<'py> = Option<Real<'py>>;
 
 /// A count, with an error that names it if it is negative.
 pub fn count(name: &str, value: i64) -> PyResult<usize> {
@@ -29,17 +30,4 @@ pub fn statuses(py: Python<'_>, status: ArrayD<Status>) -> Bound<'_, PyArrayDyn<
 /// The inverse of [`statuses`]. An unknown code counts as not converged.
 pub fn read_statuses(codes: &PyReadonlyArrayDyn<'_, i8>) -> ArrayD<Status> {
     codes.as_array().mapv(|code| Status::try_from(code).unwrap_or_default())
-}
-
-/// `(eq, ineq, lb, ub)`.
-pub fn dual(py: Python<'_>, dual: Dual) -> PyResult<Bound<'_, PyTuple>> {
-    PyTuple::new(py, [dual.eq, dual.ineq, dual.lb, dual.ub].map(|array| array.into_pyarray(py)))
-}
-
-/// `(x, value, (eq, ineq, lb, ub), status, residual, iterations, method)`, the fields of `karush.Solution`.
-pub fn solution(py: Python<'_>, solution: Solution) -> PyResult<Bound<'_, PyTuple>> {
-    let Solution { x, value, dual: multipliers, status, residual, iterations, method } = solution;
-    let [x, value, residual] = [x, value, residual].map(|array| array.into_pyarray(py));
-    let iterations = iterations.mapv(|steps| steps as i32).into_pyarray(py);
-    (x, value, dual(py, multipliers)?, statuses(py, status), residual, iterations, method).into_pyobject(py)
 }

@@ -8,17 +8,18 @@ use karush::ndarray::ArrayViewD;
 use karush::nonlinear::{self, Linearization, Multipliers, Options};
 use numpy::{IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
+use crate::outputs::Outputs;
+use crate::real::Real;
 use crate::{call, convert};
 
 /// Parameter arrays by name.
-pub type Data<'py> = BTreeMap<String, PyReadonlyArrayDyn<'py, f64>>;
+pub type Data<'py> = BTreeMap<String, Real<'py>>;
 
 /// `(eq, ineq, lb, ub)`.
-type Duals<'py> = [PyReadonlyArrayDyn<'py, f64>; 4];
+type Duals<'py> = [Real<'py>; 4];
 /// The minimizers, the multipliers and the statuses.
-type Point<'py> = (PyReadonlyArrayDyn<'py, f64>, Duals<'py>, PyReadonlyArrayDyn<'py, i8>);
+type Point<'py> = (Real<'py>, Duals<'py>, PyReadonlyArrayDyn<'py, i8>);
 
 fn multipliers<'a>([eq, ineq, lb, ub]: &'a Duals<'_>) -> Multipliers<'a> {
     Dual { eq, ineq, lb, ub }.map(|array| array.as_array())
@@ -109,15 +110,15 @@ impl Family {
         call::released(py, || Ok(Instances::new(&self.0, &data)?.shape().to_vec()))
     }
 
-    fn solve<'py>(
+    fn solve(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         data: Data,
-        warm: Option<(PyReadonlyArrayDyn<f64>, Option<Duals>)>,
+        warm: Option<(Real, Option<Duals>)>,
         tol: Option<f64>,
         max_iter: Option<i64>,
         on_failure: &str,
-    ) -> PyResult<Bound<'py, PyTuple>> {
+    ) -> PyResult<Outputs> {
         let (data, options) = (named(&data), options(py, tol, max_iter, on_failure)?);
         let start = warm.as_ref().map(|(start, _)| start.as_array());
         let dual = warm.as_ref().and_then(|(_, dual)| dual.as_ref().map(multipliers));
@@ -128,7 +129,7 @@ impl Family {
             }
             nonlinear::solve_warm(&instances, dual.as_ref(), &options)
         };
-        convert::solution(py, call::released(py, solve)?)
+        Ok(Outputs::of_solution(call::released(py, solve)?, None))
     }
 
     fn prepare(&self, py: Python<'_>) -> PyResult<()> {
@@ -163,7 +164,7 @@ impl Family {
     fn evaluate<'py>(
         &self,
         py: Python<'py>,
-        y: PyReadonlyArrayDyn<f64>,
+        y: Real,
         data: Data,
     ) -> PyResult<[Bound<'py, PyArrayDyn<f64>>; 4]> {
         let (y, data) = (y.as_array(), named(&data));

@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use karush::learned::{Epoch, Stopped, learn_with};
-use karush::{Error, Failure, Method, Status, Training};
+use karush::{Error, Failure, Method, Training};
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use serde_json::json;
 
 use crate::crew::Crew;
 use crate::family::{Data, Family, named, options};
+use crate::outputs::Outputs;
 use crate::{call, convert};
 
 /// Raises the `SolveError` that a batch with these statuses would.
 #[pyfunction]
 pub fn raise_unsolved(py: Python<'_>, codes: PyReadonlyArrayDyn<'_, i8>) -> PyResult<()> {
-    let status = codes.as_array().mapv(|code| Status::try_from(code).unwrap_or_default());
+    let status = convert::read_statuses(&codes);
     Err(call::exception(py, Failure { status }.into()))
 }
 
@@ -104,16 +104,16 @@ impl Solver {
         Ok(call::released(py, || self.0.predict(&data))?.into_pyarray(py))
     }
 
-    fn solve<'py>(
+    fn solve(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         data: Data,
         tol: Option<f64>,
         max_iter: Option<i64>,
         on_failure: &str,
-    ) -> PyResult<Bound<'py, PyTuple>> {
+    ) -> PyResult<Outputs> {
         let (data, options) = (named(&data), options(py, tol, max_iter, on_failure)?);
-        convert::solution(py, call::released(py, || self.0.solve(&data, &options))?)
+        Ok(Outputs::of_solution(call::released(py, || self.0.solve(&data, &options))?, None))
     }
 
     /// The report as JSON, in which a figure that is not finite is null.

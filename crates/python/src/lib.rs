@@ -8,8 +8,10 @@ mod crew;
 mod discrete;
 mod family;
 mod learn;
+mod outputs;
 mod parameters;
 mod qp;
+mod real;
 mod satnet;
 
 use pyo3::prelude::*;
@@ -42,6 +44,8 @@ fn share_cores(processes: std::num::NonZeroUsize) {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_GRAPH_ENTRIES", karush::expr::MAX_GRAPH_ENTRIES)?;
+    module.add("MAX_AXES", real::MAX_AXES)?;
+    module.add("METHODS", outputs::METHODS)?;
     module.add_class::<family::Family>()?;
     module.add_class::<learn::Solver>()?;
     module.add_class::<crew::Worker>()?;

@@ -1,13 +1,14 @@
 //! Bindings for the QP solver and its derivatives.
 
 use karush::ndarray::{ArrayD, ArrayViewD};
-use karush::{Coordinates, Operand, Options, Parts, Point, Qp, Reuse, Status};
+use karush::{Certificate, Coordinates, Dual, Operand, Options, Parts, Point, Qp, QpSolution, Reuse, Status};
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
-use pyo3::types::{PyTuple, PyType};
+use pyo3::types::PyType;
 
 use crate::call::{exception, released};
 use crate::convert::{self, Optional, views};
+use crate::outputs::{self, Output, Outputs};
 
 /// Keeps the work on shared matrices. A copy starts empty.
 #[pyclass(frozen, weakref, module = "karush._native")]
@@ -76,23 +77,20 @@ impl At<'_> {
     }
 }
 
-/// Returns the fields of `karush.Solution`, the violations, the contacts, and `(x, dual)` of a certificate.
+/// Returns the solution with the violations, then the contacts and a certificate.
 #[pyfunction]
 fn qp_solve<'py>(
     py: Python<'py>,
     setup: Setup<'py>,
     inputs: [Optional<'py>; 9],
     warm: Option<PyReadonlyArrayDyn<'py, i8>>,
-) -> PyResult<Bound<'py, PyTuple>> {
+) -> PyResult<Outputs> {
     let qp = Qp { warm: warm.as_ref().map(|warm| warm.as_array()), ..setup.problem(py, &inputs)? };
-    let result = released(py, || qp.solve())?;
-    let certificate = match result.certificate {
-        Some(proof) => Some((proof.x.into_pyarray(py), convert::dual(py, proof.dual)?)),
-        None => None,
-    };
-    let solution = convert::solution(py, result.solution)?;
-    (solution, result.violation.into_pyarray(py), result.contact.into_pyarray(py), certificate)
-        .into_pyobject(py)
+    let QpSolution { solution, violation, contact, certificate } = released(py, || qp.solve())?;
+    let found = certificate.map(|Certificate { x, dual }| [x, dual.eq, dual.ineq, dual.lb, dual.ub]);
+    let Dual { eq, ineq, lb, ub } = &solution.dual;
+    let proof = outputs::proof(qp.options.on_failure, found, [&solution.x, eq, ineq, lb, ub]);
+    Ok(Outputs::of_solution(solution, Some(violation)).then([Output::Codes(contact)]).then(proof))
 }
 
 /// Returns the derivative of each output along a tangent, or the second derivative along two.

@@ -1,17 +1,18 @@
 """`karush.solve_cone`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from karush._arrays import Array, as_array
+from karush._arrays import Array
 from karush._cone.cones import Cones
-from karush._cone.operation import KEYWORDS, WARM, ConeOperation, check_given, make_operation
-from karush._cone.solution import ConeSolution, warm_point
-from karush._prepared import Prepared
-from karush._record import Record
+from karush._cone.operation import CONE_KIND, make_operation, solution_of
+from karush._cone.solution import ConeSolution
+from karush._program.numpy import Prepared, solve_once
+from karush._record import Record, Recorded
 from karush._status import OnFailure
 
 
@@ -25,10 +26,11 @@ class ConeTangent(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class NumpyConeSolution(ConeSolution[Array]):
+class NumpyConeSolution(ConeSolution[Array], Recorded):
     """The solutions of a batch of cone programs, which can be differentiated without a framework."""
 
     _record: Record = field(repr=False)
+    _arrange = staticmethod(solution_of)
 
     def vjp(
         self,
@@ -47,7 +49,7 @@ class NumpyConeSolution(ConeSolution[Array]):
 
     def jvp(self, **tangents: ArrayLike) -> ConeTangent:
         """The derivative along a change of some inputs, by name. A sparse matrix changes by `(..., nnz)`."""
-        return ConeTangent(*self._record.jvp(tangents, self.x.dtype))
+        return ConeTangent(*self._record.jvp(tangents))
 
 
 def solve_cone(
@@ -77,8 +79,8 @@ def solve_cone(
         max_iter: The most steps for one instance.
         on_failure: `"raise"`, `"nan"` or `"zero"`.
     """
-    program = ConeProgram(cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
-    return program.solve(Q=Q, q=q, A=A, b=b, warm=warm)
+    operation = partial(make_operation, cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return NumpyConeSolution.of(solve_once(CONE_KIND, {"Q": Q, "q": q, "A": A, "b": b}, warm, operation))
 
 
 class ConeProgram(Prepared[NumpyConeSolution]):
@@ -87,17 +89,7 @@ class ConeProgram(Prepared[NumpyConeSolution]):
     It takes the cones, and any inputs and options of `karush.solve_cone` by name; `solve` takes the rest.
     """
 
-    _keywords, _solution = KEYWORDS, NumpyConeSolution
+    _kind, _solution = CONE_KIND, NumpyConeSolution
 
     def __init__(self, cones: Cones, **constants: Any) -> None:
-        super().__init__(**constants)
-        self._cones = cones
-
-    def _make(self, *setup: Any, **options: Any) -> ConeOperation:
-        return make_operation(self._cones, *setup, **options)
-
-    def _run(self, operation: Any, inputs: list[Array | None], warm: Any) -> tuple[Any, Sequence[Array]]:
-        check_given(inputs)
-        start = [None] * len(WARM) if warm is None else [as_array("warm", part) for part in warm_point(warm)]
-        fields = operation.fields([*inputs, *start])
-        return fields, fields[:5]
+        super().__init__(partial(make_operation, cones), constants)

@@ -5,23 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
-
 from karush import _native
 from karush._arrays import Array
 from karush._cone.cones import Cones
-from karush._cone.solution import ConeCertificate, ConeSolution
-from karush._operation import Arrays, Operation, wide
+from karush._cone.solution import ConeCertificate, ConeSolution, start_of
+from karush._operation import Arrays, Operation
 from karush._options import limits
-from karush._prepared import Keywords
-from karush._solution import method_codes
+from karush._program.kind import Kind
 from karush._sparse import Pattern, matrix_patterns
 
 T = TypeVar("T")
 
 INPUTS = ("Q", "q", "A", "b")
 MATRICES = ("Q", "A")
-KEYWORDS = Keywords(INPUTS, MATRICES, ("tol", "max_iter", "on_failure"))
 WARM = ("warm.x", "warm.slack", "warm.dual")
 
 
@@ -54,28 +50,18 @@ class ConeOperation(Operation):
         patterns, cache = [p and p.native for p in (self.Q, self.A)], self.cache or _native.Cache("once")
         return self.cones, patterns, self.tol, self.max_iter, self.on_failure, cache
 
-    def fields(self, inputs: Arrays) -> tuple[Any, ...]:
-        """The fields of the `ConeSolution`."""
-        warm = None if inputs[4] is None else wide(inputs[4:])
-        *fields, proof = _native.cone_solve(self._setup, wide(inputs, 4), warm)
-        if self.on_failure == "raise":
-            return *fields, None
-        return *fields, ConeCertificate._make(proof or map(np.zeros_like, (fields[0], fields[3])))
-
     def solve(self, inputs: Arrays) -> Sequence[Array]:
-        *arrays, _, certificate = fields = self.fields(inputs)
-        return [*arrays, method_codes(ConeSolution(*fields)), *(certificate or ())]
+        return _native.cone_solve(self._setup, inputs[:4], None if inputs[4] is None else inputs[4:])
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
-        return _native.cone_jvp(*self._at(inputs, outputs), wide(tangent, 4))
+        return _native.cone_jvp(*self._at(inputs, outputs), tangent[:4])
 
     def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
-        gradients = _native.cone_vjp(*self._at(inputs, outputs), wide(cotangent, 4), wanted[:4])
-        return [*gradients, *[None] * len(WARM)]
+        return [*_native.cone_vjp(*self._at(inputs, outputs), cotangent[:4], wanted[:4]), *[None] * len(WARM)]
 
     def _at(self, inputs: Arrays, outputs: Arrays) -> tuple[tuple[Any, ...], Arrays, tuple[Any, ...]]:
         x, _, slack, dual, status = outputs[:5]
-        return self._setup, wide(inputs, 4), (wide([x, slack, dual]), status)
+        return self._setup, inputs[:4], ([x, slack, dual], status)
 
 
 def solution_of(outputs: Sequence[T]) -> ConeSolution[T]:
@@ -102,7 +88,12 @@ def make_operation(
     return ConeOperation(fields, Q, A, *limits(precision, tol, max_iter), str(on_failure), cache)
 
 
-def check_given(inputs: Sequence[Any]) -> None:
-    for name, array in zip(INPUTS[1:], inputs[1:], strict=True):
-        if array is None:
-            raise ValueError(f"{name} is required")
+CONE_KIND = Kind(
+    inputs=INPUTS,
+    matrices=frozenset(MATRICES),
+    required=("q", "A", "b"),
+    scalars={},
+    options=("tol", "max_iter", "on_failure"),
+    start=start_of,
+    solution=solution_of,
+)

@@ -35,14 +35,16 @@ class ConeSolution(Outcome[T]):
     """The largest relative error in the optimality conditions."""
     iterations: T
     """The steps taken."""
-    method_code: T | str
+    method_code: T
     """What `method` reads."""
     certificate: ConeCertificate[T] | None
     """The proofs of failure. `None` if `on_failure` is `"raise"`."""
 
 
-def warm_point(warm: Any) -> list[Any]:
+def start_of(warm: Any) -> list[Any]:
     """What a warm start takes from a previous solution."""
+    if warm is None:
+        return [None] * 3
     if not isinstance(warm, ConeSolution):
         raise TypeError(f"warm must be the result of an earlier solve_cone, not {type(warm).__name__}")
     return [warm.x, warm.slack, warm.dual]

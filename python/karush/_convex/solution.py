@@ -24,7 +24,7 @@ class ConvexSolution(Outcome[T]):
     """The largest relative error in the optimality conditions, `(...)`."""
     iterations: T
     """The steps taken, `(...)`."""
-    method_code: T | str
-    """The place of the method's name in `METHODS`."""
+    method_code: T
+    """What `method` reads."""
     start: tuple[T, ...]
     """What a warm start reads."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from karush._arrays import Array, as_array, as_float64, result_dtype
 from karush._family.operation import GUESSES, FamilyOperation, Warm, check_mapping, guesses
 from karush._family.solution import FamilySolution
 from karush._family.tracing import Function, Tracing
-from karush._solution import Dual
+from karush._record import Record
 from karush._status import OnFailure
 from karush._trace import Traced
 
@@ -144,14 +145,23 @@ class Family:
             max_iter: The most iterations from one start.
             on_failure: `"raise"` a `SolveError`, or fill failed instances with `"nan"` or `"zero"`.
         """
-        inputs, operation = Inputs(data), FamilyOperation(self._native, tol, max_iter, on_failure)
+        inputs, operation = Inputs(data), self._usual
+        if not (tol is None and max_iter is None and on_failure == "raise"):
+            operation = FamilyOperation(self._native, tol, max_iter, on_failure)
         given = zip(GUESSES, guesses(start, warm), strict=True)
-        arrays = [None if guess is None else as_array(name, guess) for name, guess in given]
-        x, value, dual, status, residual, iterations, method = operation.fields(inputs.arrays, arrays)
-        watched = [*inputs.arrays.values(), x, *dual]
-        x, value, residual, *dual = (a.astype(inputs.dtype, copy=False) for a in (x, value, residual, *dual))
-        fields = x, value, Dual(*dual), status, residual, iterations, method
-        return FamilySolution(*fields, operation, inputs.arrays, watched, _native.fingerprint(watched))
+        guessed = [None if guess is None else as_array(name, guess) for name, guess in given]
+        return self._solution(
+            inputs, operation.solve([*operation.in_order(inputs.arrays).values(), *guessed])
+        )
+
+    @cached_property
+    def _usual(self) -> FamilyOperation:
+        return FamilyOperation(self._native, None, None, "raise")
+
+    def _solution(self, inputs: Inputs, outputs: Sequence[Array]) -> FamilySolution:
+        """Its derivatives do not depend on how the `outputs` were found."""
+        arrays = list(self._usual.in_order(inputs.arrays).values())
+        return FamilySolution.of(Record(self._usual, arrays, outputs, inputs.dtype, inputs.given, arrays))
 
 
 class Inputs:
@@ -159,8 +169,9 @@ class Inputs:
 
     def __init__(self, data: Data, *others: ArrayLike) -> None:
         check_mapping(data)
-        self.arrays = {name: _float64(name, array) for name, array in data.items()}
-        self.dtype = result_dtype([*data.values(), *others])
+        self.given = dict(data)
+        self.arrays = {name: _float64(name, array) for name, array in self.given.items()}
+        self.dtype = result_dtype([*self.given.values(), *others])
 
 
 def _nothing(y: Traced, /, **parameters: Traced) -> float:

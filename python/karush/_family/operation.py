@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 from karush import _native
-from karush._arrays import Array, as_float64
-from karush._operation import Arrays, Operation, wide
-from karush._solution import Dual, Solution, method_codes, solution_from_native
+from karush._arrays import Array
+from karush._operation import Arrays, Operation
+from karush._solution import Dual, Solution
 
 T = TypeVar("T")
 Warm: TypeAlias = Solution[Any] | tuple[Any, Dual[Any]]
@@ -19,7 +19,7 @@ GUESSES = ("start", *(f"warm.dual.{name}" for name in Dual._fields))
 
 @dataclass(frozen=True)
 class FamilyOperation(Operation):
-    """Its inputs are the family's parameters, then `GUESSES`. `outputs_of` lists its outputs."""
+    """Its inputs are the family's parameters, then `GUESSES`. Its outputs are those of `solution_of`."""
 
     family: _native.Family
     tol: float | None
@@ -41,43 +41,34 @@ class FamilyOperation(Operation):
     def output_ranks(self) -> Sequence[int]:
         return [1, 0, 1, 1, 1, 1, 0, 0, 0, 0]
 
-    def fields(self, data: dict[str, Array], guesses: Arrays) -> tuple[Any, ...]:
-        """The fields of the solution, for float64 `data`."""
-        point, *dual = wide(guesses)
-        warm = None if point is None else (point, None if dual[0] is None else dual)
-        return self.family.solve(data, warm, self.tol, self.max_iter, self.on_failure)
-
     def solve(self, inputs: Arrays) -> Sequence[Array]:
-        solution = solution_from_native(self.fields(self._data(inputs), inputs[len(self._ranks) :]))
-        solution.method_code = method_codes(solution)
-        return outputs_of(solution)
+        point, *dual = inputs[len(self._ranks) :]
+        warm = None if point is None else (point, None if dual[0] is None else dual)
+        return self.family.solve(self._data(inputs), warm, self.tol, self.max_iter, self.on_failure)
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
-        return self.family.jvp(self._data(inputs), _point(outputs), wide(tangent[: len(self._ranks)]))
+        return self.family.jvp(self._data(inputs), _point(outputs), tangent[: len(self._ranks)])
 
     def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
         wanted = wanted[: len(self._ranks)]
-        gradients = self.family.vjp(self._data(inputs), _point(outputs), wide(cotangent[:6]), wanted)
+        gradients = self.family.vjp(self._data(inputs), _point(outputs), cotangent[:6], wanted)
         return [*gradients, *[None] * len(GUESSES)]
 
-    def _data(self, inputs: Arrays) -> dict[str, Array]:
-        return {name: as_float64(a) for name, a in zip(self._ranks, inputs, strict=False) if a is not None}
+    def in_order(self, data: Mapping[str, T]) -> dict[str, T]:
+        """The value of each parameter, in the order of the inputs."""
+        if data.keys() != self._ranks.keys():
+            if unknown := data.keys() - self._ranks.keys():
+                raise ValueError(f'unknown parameter "{min(unknown)}": the family has {list(self._ranks)}')
+            raise ValueError(f'parameter "{min(self._ranks.keys() - data.keys())}" is missing')
+        return {name: data[name] for name in self._ranks}
+
+    def _data(self, inputs: Arrays) -> dict[str, Any]:
+        return dict(zip(self._ranks, inputs, strict=False))
 
 
 def _point(outputs: Arrays) -> tuple[Any, ...]:
-    x, _, *dual = wide(outputs[:6])
-    return x, dual, outputs[6]
-
-
-def outputs_of(s: Solution[T]) -> list[Any]:
-    """A solution's arrays: the six that have derivatives, and the rest."""
-    return [s.x, s.value, *s.dual, s.status, s.residual, s.iterations, s.method_code]
-
-
-def solution_of(outputs: Sequence[T]) -> Solution[T]:
-    """The inverse of `outputs_of`."""
-    x, value, eq, ineq, lb, ub, status, residual, iterations, method = outputs
-    return Solution(x, value, Dual(eq, ineq, lb, ub), status, residual, iterations, method)
+    x, _, *dual, status = outputs[:7]
+    return x, dual, status
 
 
 def guesses(start: Any, warm: Any) -> list[Any]:

@@ -1,18 +1,18 @@
 """`karush.solve_qp` and `karush.QP`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from karush._arrays import Array
-from karush._prepared import Prepared
-from karush._qp.operation import INPUTS, KEYWORDS, QPOperation, make_operation
-from karush._qp.solution import QPSolution, warm_contact
-from karush._record import Record
-from karush._solution import Dual
+from karush._program.numpy import Prepared, solve_once
+from karush._qp.operation import INPUTS, QP_KIND, make_operation, solution_of
+from karush._qp.solution import QPSolution
+from karush._record import Record, Recorded
+from karush._solution import Dual, dual_weights
 from karush._status import OnFailure
 
 
@@ -26,10 +26,11 @@ class QPTangent(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class NumpyQPSolution(QPSolution[Array]):
+class NumpyQPSolution(QPSolution[Array], Recorded):
     """The solutions of a batch of QPs, which can be differentiated without a framework."""
 
     _record: Record = field(repr=False)
+    _arrange = staticmethod(solution_of)
 
     def vjp(
         self,
@@ -46,11 +47,7 @@ class NumpyQPSolution(QPSolution[Array]):
         one. Each gradient has its input's shape, so a shared input gets the sum over the batch.
         `wrt` limits the work to some inputs.
         """
-        duals = dual._asdict() if isinstance(dual, Dual) else dict(dual or {})
-        if unknown := set(duals) - set(Dual._fields):
-            raise ValueError(f"{unknown.pop()!r} is not a kind of multiplier")
-        weights = {"x": x, "value": value, **{k: duals.get(k) for k in Dual._fields}, "violation": violation}
-        return self._record.vjp(weights, wrt)
+        return self._record.vjp({"x": x, "value": value, **dual_weights(dual), "violation": violation}, wrt)
 
     def jvp(self, **tangents: ArrayLike) -> QPTangent:
         """The derivative along a change of some inputs, by name: `sol.jvp(q=dq).x`.
@@ -58,7 +55,7 @@ class NumpyQPSolution(QPSolution[Array]):
         Each change has its input's shape, or none of its batch axes. For a sparse matrix it is a change of
         the values, `(..., nnz)`.
         """
-        x, value, *dual, violation = self._record.jvp(tangents, self.x.dtype)
+        x, value, *dual, violation = self._record.jvp(tangents)
         return QPTangent(x, value, Dual(*dual), violation)
 
 
@@ -102,7 +99,8 @@ def solve_qp(
         on_failure: `"raise"` a `SolveError`, or fill a failed instance's outputs with `"nan"` or `"zero"`.
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
-    return QP(smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure).solve(warm=warm, **given)
+    operation = partial(make_operation, smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)
+    return NumpyQPSolution.of(solve_once(QP_KIND, given, warm, operation))
 
 
 class QP(Prepared[NumpyQPSolution]):
@@ -111,12 +109,7 @@ class QP(Prepared[NumpyQPSolution]):
     It takes any inputs and options of `karush.solve_qp` by name; `solve` takes the rest.
     """
 
-    _keywords, _solution = KEYWORDS, NumpyQPSolution
+    _kind, _solution = QP_KIND, NumpyQPSolution
 
-    def _make(self, *setup: Any, **options: Any) -> QPOperation:
-        return make_operation(*setup, **options)
-
-    def _run(self, operation: Any, inputs: list[Array | None], warm: Any) -> tuple[Any, Sequence[Array]]:
-        fields = operation.fields(inputs, None if warm is None else np.asarray(warm_contact(warm)))
-        x, value, dual, status, _, _, _, violation, contact, _ = fields
-        return fields, (x, value, *dual, violation, status, contact)
+    def __init__(self, **constants: Any) -> None:
+        super().__init__(make_operation, constants)

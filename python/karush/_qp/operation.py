@@ -5,27 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
-
 from karush import _native
 from karush._arrays import Array
-from karush._operation import Arrays, Operation, wide
+from karush._operation import Arrays, Operation
 from karush._options import limits, number
-from karush._prepared import Keywords
-from karush._qp.solution import Certificate, QPSolution
-from karush._solution import Dual, method_codes
+from karush._program.kind import Kind
+from karush._qp.solution import Certificate, QPSolution, start_of
+from karush._solution import Dual
 from karush._sparse import Pattern, matrix_patterns
 
 T = TypeVar("T")
 
 INPUTS = ("Q", "q", "G", "h", "A", "b", "lb", "ub", "soft")
 MATRICES = ("Q", "G", "A")
-KEYWORDS = Keywords(INPUTS, MATRICES, ("smooth", "tol", "max_iter", "on_failure"))
 
 
 @dataclass(frozen=True)
 class QPOperation(Operation):
-    """Its inputs are `INPUTS` and the contacts to start from. `outputs_of` lists its outputs."""
+    """Its inputs are `INPUTS` and the contacts to start from. `solution_of` lists its outputs."""
 
     Q: Pattern | None
     G: Pattern | None
@@ -46,7 +43,7 @@ class QPOperation(Operation):
 
     @property
     def output_ranks(self) -> Sequence[int]:
-        return [1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0] + [1] * (0 if self.on_failure == "raise" else 5)
+        return [1, 0, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1] + [1] * (0 if self.on_failure == "raise" else 5)
 
     @cached_property
     def _setup(self) -> tuple[Any, ...]:
@@ -54,71 +51,31 @@ class QPOperation(Operation):
         cache = self.cache or _native.Cache("once")
         return patterns, self.tol, self.max_iter, self.smooth, self.on_failure, cache
 
-    def fields(self, inputs: Arrays, warm: Array | None) -> tuple[Any, ...]:
-        """The fields of the `QPSolution`, for float64 `inputs`."""
-        fields, violation, contact, proof = _native.qp_solve(self._setup, inputs, warm)
-        x, value, dual, status, residual, iterations, method = fields
-        certificate = None
-        if self.on_failure != "raise":
-            ray, multipliers = proof or (np.zeros_like(x), map(np.zeros_like, dual))
-            certificate = Certificate(ray, Dual(*multipliers))
-        return (
-            x,
-            value,
-            Dual._make(dual),
-            status,
-            residual,
-            iterations,
-            method,
-            violation,
-            contact,
-            certificate,
-        )
-
     def solve(self, inputs: Arrays) -> Sequence[Array]:
-        solution: QPSolution[Array] = QPSolution(*self.fields(wide(inputs, 9), inputs[9]))
-        solution.method_code = method_codes(solution)
-        return outputs_of(solution)
+        return _native.qp_solve(self._setup, inputs[:9], inputs[9])
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
-        return _native.qp_jvp(*self._at(inputs, outputs), wide(tangent, 9), None)
+        return _native.qp_jvp(*self._at(inputs, outputs), tangent[:9], None)
 
     def second_jvp(self, inputs: Arrays, outputs: Arrays, first: Arrays, second: Arrays) -> Arrays:
-        return _native.qp_jvp(*self._at(inputs, outputs), wide(first, 9), wide(second, 9))
+        return _native.qp_jvp(*self._at(inputs, outputs), first[:9], second[:9])
 
     def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
-        return [*_native.qp_vjp(*self._at(inputs, outputs), wide(cotangent, 7), None, wanted[:9]), None]
+        return [*_native.qp_vjp(*self._at(inputs, outputs), cotangent[:7], None, wanted[:9]), None]
 
     def second_vjp(
         self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, tangent: Arrays, wanted: Sequence[bool]
     ) -> Arrays:
-        directions = wide(cotangent, 7), wide(tangent, 9)
-        return [*_native.qp_vjp(*self._at(inputs, outputs), *directions, wanted[:9]), None]
+        return [*_native.qp_vjp(*self._at(inputs, outputs), cotangent[:7], tangent[:9], wanted[:9]), None]
 
     def _at(self, inputs: Arrays, outputs: Arrays) -> tuple[tuple[Any, ...], Arrays, tuple[Any, ...]]:
-        return self._setup, wide(inputs, 9), (wide(outputs, 7), outputs[7], outputs[8])
-
-
-def outputs_of(s: QPSolution[T]) -> list[Any]:
-    """A solution's arrays: the seven that have derivatives, the two that those need, and the rest."""
-    proof = () if s.certificate is None else (s.certificate.x, *s.certificate.dual)
-    return [
-        s.x,
-        s.value,
-        *s.dual,
-        s.violation,
-        s.status,
-        s.contact,
-        s.residual,
-        s.iterations,
-        s.method_code,
-        *proof,
-    ]
+        status, _, _, _, contact = outputs[7:12]
+        return self._setup, inputs[:9], (outputs[:7], status, contact)
 
 
 def solution_of(outputs: Sequence[T]) -> QPSolution[T]:
-    """The inverse of `outputs_of`."""
-    x, value, eq, ineq, lb, ub, violation, status, contact, residual, iterations, method, *proof = outputs
+    """The solution whose arrays are the outputs of the operation."""
+    x, value, eq, ineq, lb, ub, violation, status, residual, iterations, method, contact, *proof = outputs
     dual, certificate = Dual(eq, ineq, lb, ub), Certificate(proof[0], Dual(*proof[1:])) if proof else None
     return QPSolution(x, value, dual, status, residual, iterations, method, violation, contact, certificate)
 
@@ -136,3 +93,14 @@ def make_operation(
     Q, G, A = matrix_patterns(patterns, MATRICES)
     tol, max_iter = limits(precision, tol, max_iter)
     return QPOperation(Q, G, A, tol, max_iter, number("smooth", smooth), str(on_failure), cache)
+
+
+QP_KIND = Kind(
+    inputs=INPUTS,
+    matrices=frozenset(MATRICES),
+    required=("q",),
+    scalars={"lb": "q", "ub": "q", "soft": "h"},
+    options=("smooth", "tol", "max_iter", "on_failure"),
+    start=start_of,
+    solution=solution_of,
+)

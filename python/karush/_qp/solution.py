@@ -29,8 +29,10 @@ class QPSolution(Solution[T]):
     """The proofs of failure. `None` if `on_failure` is `"raise"`."""
 
 
-def warm_contact(warm: Any) -> Any:
+def start_of(warm: Any) -> list[Any]:
     """What a warm start takes from a previous solution."""
+    if warm is None:
+        return [None]
     if not isinstance(warm, QPSolution):
         raise TypeError(f"warm must be the result of an earlier solve, not {type(warm).__name__}")
-    return warm.contact
+    return [warm.contact]

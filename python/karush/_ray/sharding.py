@@ -13,7 +13,7 @@ from karush._arrays import Array, as_array, result_dtype
 from karush._family import Data, Family, Inputs
 from karush._family.batches import separate, take
 from karush._ray.cluster import RETRIES, connected
-from karush._solution import METHODS, Dual, Solution, solution_from_native
+from karush._solution import Solution, solution_of
 from karush._status import OnFailure
 
 SHARD_ENTRIES = 1 << 21
@@ -39,43 +39,28 @@ def solve(
     options = tol, max_iter, "nan" if on_failure == "raise" else on_failure
     # With no instances, this checks the options and gives the shapes and types of the results.
     nothing = {name: np.empty((0, *shape)) for name, shape in family.parameters.items()}
-    blanks = _fields(solution_from_native(solver.solve(nothing, *options), dtype))
+    blanks = [a.astype(dtype) if a.dtype.kind == "f" else a for a in solver.solve(nothing, *options)]
     count, rank = math.prod(batch), int(bool(nothing))
     outputs = [_spool.empty((count, *blank.shape[rank:]), blank.dtype) for blank in blanks]
     entries = sum(math.prod(family.parameters[name]) for name in varying) + sum(
         o.size for o in outputs
     ) // max(count, 1)
-    methods = {"none"}
     with connected(address) as cpus:
         length = max(1, min(SHARD_ENTRIES // max(entries, 1), math.ceil(count / (SHARDS_PER_CPU * cpus))))
         shards = [range(first, min(first + length, count)) for first in range(0, count, length)]
         task: Any = ray.remote(num_cpus=1, max_retries=RETRIES)(_solve_shard)
         constant = [ray.put(solver)], ray.put(shared), options
         begun = (task.remote(*constant, take(family, varying, batch, np.array(shard))) for shard in shards)
-        for shard, solution in zip(shards, _in_order(begun, 3 * cpus), strict=True):
-            methods.add(solution.method)
-            for output, part in zip(outputs, _fields(solution), strict=True):
+        for shard, parts in zip(shards, _in_order(begun, 3 * cpus), strict=True):
+            for output, part in zip(outputs, parts, strict=True):
                 output[shard.start : shard.stop] = part
-    x, value, status, residual, iterations, *dual = (out.reshape((*batch, *out.shape[1:])) for out in outputs)
-    if on_failure == "raise" and status.any():
-        _native.raise_unsolved(status)
-    mixed = {"active_set", "interior_point"} <= methods
-    method = "active_set+interior_point" if mixed else max(methods, key=METHODS.index)
-    return Solution(x, value, Dual(*dual), status, residual, iterations, method)
+    solution = solution_of([output.reshape((*batch, *output.shape[1:])) for output in outputs])
+    if on_failure == "raise" and solution.status.any():
+        _native.raise_unsolved(solution.status)
+    return solution
 
 
-def _fields(solution: Solution[Array]) -> list[Array]:
-    return [
-        solution.x,
-        solution.value,
-        solution.status,
-        solution.residual,
-        solution.iterations,
-        *solution.dual,
-    ]
-
-
-def _in_order(begun: Iterable[Any], ahead: int) -> Iterator[Solution[Array]]:
+def _in_order(begun: Iterable[Any], ahead: int) -> Iterator[list[Array]]:
     """The results of the tasks, of which at most `ahead` are begun and not yet read."""
     waiting: deque[Any] = deque()
     for task in begun:
@@ -88,15 +73,13 @@ def _in_order(begun: Iterable[Any], ahead: int) -> Iterator[Solution[Array]]:
 
 def _solve_shard(
     solvers: list[Any], shared: Mapping[str, Array], options: tuple[Any, ...], own: Mapping[str, Array]
-) -> Solution[Array]:
+) -> list[Array]:
     if solvers[0].hex() not in _solvers:
         _solvers.clear()
         _solvers[solvers[0].hex()] = ray.get(solvers[0])
     threads = _native.get_num_threads()
     _native.set_num_threads(1)
     try:
-        return solution_from_native(
-            _solvers[solvers[0].hex()].solve(Inputs({**shared, **own}).arrays, *options)
-        )
+        return list(_solvers[solvers[0].hex()].solve(Inputs({**shared, **own}).arrays, *options))
     finally:
         _native.set_num_threads(threads)

@@ -5,13 +5,22 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("karush.jax needs JAX: pip install 'karush[jax]'") from error
 
-from karush.jax._cone import solve_cone
+from karush.jax._cone import ConeLayer, solve_cone
 from karush.jax._convex import ConvexLayer
 from karush.jax._family import FamilyLayer
-from karush.jax._qp import solve_qp
+from karush.jax._qp import QPLayer, solve_qp
 from karush.jax._satnet import SATNet
 
 CvxpyLayer = ConvexLayer
 """The name that cvxpylayers gives it."""
 
-__all__ = ["ConvexLayer", "CvxpyLayer", "FamilyLayer", "SATNet", "solve_cone", "solve_qp"]
+__all__ = [
+    "ConeLayer",
+    "ConvexLayer",
+    "CvxpyLayer",
+    "FamilyLayer",
+    "QPLayer",
+    "SATNet",
+    "solve_cone",
+    "solve_qp",
+]

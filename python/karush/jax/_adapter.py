@@ -13,12 +13,17 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
 from karush import _native
-from karush._arrays import as_array, copy_as
+from karush._arrays import as_array, check_axes, copy_as
 from karush._operation import Operation
+from karush._sparse import Pattern, split_sparse
 from karush._steps import Group, Solve, Step, presence
 
 LARGE = 1 << 20
 """From this many bytes, threads share the copy into a buffer, whose pages are often new and slow to touch."""
+
+
+def split(name: str, value: Any) -> tuple[Pattern | None, Any]:
+    return split_sparse(value)
 
 
 def array(name: str, value: Any) -> jax.Array:
@@ -33,6 +38,7 @@ def array(name: str, value: Any) -> jax.Array:
                 value = copy_as(value, jax.dtypes.canonicalize_dtype(np.float64 if long else value.dtype))
     if value.dtype.kind == "c":
         raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
+    check_axes(name, value.ndim)
     narrow = value.dtype.itemsize < 4 and jnp.issubdtype(value.dtype, jnp.floating)
     return value.astype(jnp.float32) if narrow else value  # type: ignore[no-any-return]
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import jax
 
-from karush._qp.framework import solve_in
-from karush._qp.operation import INPUTS, make_operation
+from karush._program.framework import solve_in
+from karush._qp.operation import INPUTS, QP_KIND, make_operation
 from karush._qp.solution import QPSolution
 from karush._sparse import Sparse
 from karush._status import OnFailure
 from karush.jax import _adapter
+from karush.jax._prepared import PreparedLayer
 
 jax.tree_util.register_dataclass(QPSolution)
 jax.tree_util.register_pytree_node(
@@ -43,4 +44,20 @@ def solve_qp(
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
     operation = partial(make_operation, smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)
-    return solve_in(_adapter, given, warm, operation)
+    return solve_in(_adapter, QP_KIND, given, warm, operation)  # type: ignore[no-any-return]
+
+
+class QPLayer(PreparedLayer):
+    """A QP whose constant inputs are prepared once.
+
+    It takes any inputs and options of `solve_qp` by name, and is called with the rest.
+    """
+
+    _kind = QP_KIND
+
+    def __init__(self, **constants: Any) -> None:
+        super().__init__(make_operation, constants)
+
+    def __call__(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> QPSolution[jax.Array]:
+        """Solves with the remaining inputs. An option given here overrides the one given before."""
+        return self._solve(given, warm)  # type: ignore[no-any-return]

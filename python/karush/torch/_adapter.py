@@ -7,11 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from karush._arrays import as_array
+from karush._arrays import as_array, check_axes
 from karush._operation import Operation
-from karush._sparse import Pattern, Sparse
+from karush._sparse import Pattern, split_sparse
 from karush._steps import Group, Solve, presence
 from karush.torch._function import bind
+
+
+def split(name: str, value: Any) -> tuple[Pattern | None, Any]:
+    if not isinstance(value, Tensor):
+        return split_sparse(value)
+    if value.layout == torch.strided:
+        return None, value
+    entries = value.to_sparse_coo().coalesce()
+    if entries.ndim != 2 or entries.dense_dim():
+        raise ValueError(f"{name} is a sparse tensor, and must have two axes; see karush.Sparse")
+    rows, columns = entries.indices().numpy(force=True).astype(np.uintp)
+    return Pattern((value.shape[0], value.shape[1]), rows, columns), entries.values()
 
 
 def array(name: str, value: Any) -> Tensor:
@@ -22,6 +34,7 @@ def array(name: str, value: Any) -> Tensor:
         if torch.compiler.is_compiling():
             return torch.as_tensor(value, dtype=torch.float64)
         return torch.from_numpy(as_array(name, value).copy())
+    check_axes(name, value.ndim)
     dtype = value.dtype
     if dtype.is_complex:
         raise TypeError(f"{name} must hold real numbers, not {dtype}")
@@ -56,15 +69,3 @@ def solve(operation: Operation, inputs: Group, precision: str) -> Sequence[Tenso
 
         return _compiled.solve(operation, present, precision, tensors)
     return bind(Solve(operation, (present,), precision), tensors)
-
-
-def on_patterns(given: dict[str, Any]) -> dict[str, Any]:
-    """Restates each sparse tensor as a `Sparse`."""
-    for name, matrix in given.items():
-        if isinstance(matrix, Tensor) and matrix.layout != torch.strided:
-            entries = matrix.to_sparse_coo().coalesce()
-            if entries.ndim != 2 or entries.dense_dim():
-                raise ValueError(f"{name} is a sparse tensor, and must have two axes; see karush.Sparse")
-            rows, columns = entries.indices().numpy(force=True).astype(np.uintp)
-            given[name] = Sparse(Pattern((matrix.shape[0], matrix.shape[1]), rows, columns), entries.values())
-    return given

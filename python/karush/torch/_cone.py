@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from karush._cone.cones import Cones
-from karush._cone.framework import solve_in
-from karush._cone.operation import KEYWORDS, make_operation
+from karush._cone.operation import CONE_KIND, make_operation
 from karush._cone.solution import ConeSolution
+from karush._program.framework import solve_in
 from karush._status import OnFailure
 from karush.torch import _adapter
 from karush.torch._prepared import PreparedLayer
@@ -30,9 +30,9 @@ def solve_cone(
     on_failure: OnFailure = "raise",
 ) -> ConeSolution[Tensor]:
     """`karush.solve_cone` on tensors, with first derivatives. `Q` and `A` may be sparse tensors."""
-    given = _adapter.on_patterns({"Q": Q, "q": q, "A": A, "b": b})
+    given = {"Q": Q, "q": q, "A": A, "b": b}
     operation = partial(make_operation, cones, tol=tol, max_iter=max_iter, on_failure=on_failure)
-    return solve_in(_adapter, given, warm, operation)
+    return solve_in(_adapter, CONE_KIND, given, warm, operation)  # type: ignore[no-any-return]
 
 
 class ConeLayer(PreparedLayer):
@@ -42,11 +42,11 @@ class ConeLayer(PreparedLayer):
     `Parameter` is learned. Any other input is copied into a buffer, and constant matrices are analysed once.
     """
 
-    _keywords = KEYWORDS
+    _kind = CONE_KIND
 
     def __init__(self, cones: Cones, **constants: Any) -> None:
         super().__init__(partial(make_operation, cones), constants)
 
     def forward(self, *, warm: ConeSolution[Any] | None = None, **given: Any) -> ConeSolution[Tensor]:
         """Solves with the remaining inputs. An option given here overrides the one given before."""
-        return self._solve(solve_in, given, warm)
+        return self._solve(given, warm)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from karush._steps import Group, Solve, Step, presence
-from karush.torch._operator import record, result_devices, run
+from karush.torch._operator import pull, record, result_devices, run
 from karush.torch._transfer import accelerator, to_devices, to_host
 
 
@@ -17,18 +17,20 @@ def bind(step: Step, tensors: Group) -> Sequence[Tensor]:
     """Runs a step in the cheapest way that lets PyTorch see all that it must."""
     if torch._C._are_functorch_transforms_active():
         return _Transformed.apply(step, *tensors)  # type: ignore[no-any-return]
-    if _is_recording():
+    if _is_recording(tensors):
         return _Function.apply(step, *tensors)  # type: ignore[no-any-return]
     return _Transformed.forward(step, *tensors)
 
 
-def _is_recording() -> bool:
-    return torch.is_grad_enabled() or forward_ad._current_level >= 0 or torch._C._is_tracing()
+def _is_recording(tensors: Group) -> bool:
+    backward = torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors])
+    return backward or forward_ad._current_level >= 0 or torch._C._is_tracing()
 
 
 def _only_values_matter() -> bool:
     """Whether nothing will differentiate, map or compile what is computed now."""
-    return not (_is_recording() or torch._C._are_functorch_transforms_active() or is_in_torch_dispatch_mode())
+    recording = torch.is_grad_enabled() or _is_recording(())
+    return not (recording or torch._C._are_functorch_transforms_active() or is_in_torch_dispatch_mode())
 
 
 class _Function(torch.autograd.Function):
@@ -36,26 +38,24 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, step: Step, *tensors: Tensor) -> tuple[Tensor, ...]:
-        if isinstance(step, Solve) and accelerator(tensors) and not is_in_torch_dispatch_mode():
-            inputs = to_host(tensors)
-            outputs = run(step, inputs)
-            results, copies = tuple(to_devices(outputs, result_devices(step, tensors))), [*inputs, *outputs]
-        else:
-            results, copies = _Transformed.forward(step, *tensors), []
-        _save(ctx, step, tensors, results, copies)
-        return results
+        if not isinstance(step, Solve) or is_in_torch_dispatch_mode():
+            return _save(ctx, step, tensors, _Transformed.forward(step, *tensors))
+        if not accelerator(tensors):
+            return _save(ctx, step, tensors, tuple(run(step, tensors)), [])
+        inputs = to_host(tensors)
+        outputs = run(step, inputs)
+        results = tuple(to_devices(outputs, result_devices(step, tensors)))
+        return _save(ctx, step, tensors, results, [*inputs, *outputs])
 
     @staticmethod
     def backward(ctx: Any, *weights: Any) -> Any:
-        wanted = ctx.needs_input_grad[1:]
-        if not isinstance(ctx.step, Solve):  # a gradient that nobody reads may be of too high an order
-            wanted = [_is_reached(node) for node, _ in ctx.next_functions]
+        step, wanted = ctx.step, ctx.needs_input_grad[1:]
         saved, count = ctx.saved_tensors, len(wanted)
-        saved, copies = saved[: ctx.originals], saved[ctx.originals :]
-        if copies and _only_values_matter():
-            gradients = ctx.step.backward(bind, copies[:count], copies[count:], to_host(weights), wanted)
-            return None, *to_devices(gradients, [tensor.device for tensor in saved[:count]])
-        return None, *ctx.step.backward(bind, saved[:count], saved[count:], weights, wanted)
+        if not isinstance(step, Solve):  # a gradient that nobody reads may be of too high an order
+            wanted = [_is_reached(node) for node, _ in ctx.next_functions]
+        elif ctx.hosted and _only_values_matter():
+            return None, *pull(step, saved[:count], saved[-ctx.originals :], weights, wanted)
+        return None, *step.backward(bind, saved[:count], saved[count : ctx.originals], weights, wanted)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
@@ -66,16 +66,22 @@ class _Function(torch.autograd.Function):
             return tuple(ctx.step.forward(bind, saved[: len(tangents)], saved[len(tangents) :], tangents))
 
 
-def _save(ctx: Any, step: Step, tensors: Group, results: Group, copies: Group = ()) -> None:
-    """Keeps what derivatives need. With the host's `copies` of that, backward moves only the weights."""
+def _save(
+    ctx: Any, step: Step, tensors: Group, results: tuple[Tensor, ...], copies: Group | None = None
+) -> tuple[Tensor, ...]:
+    """Keeps what derivatives need. With the host's `copies` of that, backward moves only the weights.
+
+    What is on the host already has an empty list of them.
+    """
     saved = [*tensors]
     if isinstance(step, Solve):
         saved += results
         ctx.mark_non_differentiable(*results[step.operation.differentiable :])
-    ctx.step, ctx.originals = step, len(saved)
-    ctx.save_for_backward(*saved, *copies)
+    ctx.step, ctx.originals, ctx.hosted = step, len(saved), copies is not None
+    ctx.save_for_backward(*saved, *(copies or ()))
     ctx.save_for_forward(*saved)
     ctx.set_materialize_grads(False)
+    return results
 
 
 def _is_reached(node: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from karush._steps import Derivative, Spec, Step
+from karush._steps import Derivative, Group, Solve, Spec, Step
 from karush.torch._distributed import share_cores
 from karush.torch._transfer import HOST, accelerator, to_devices, to_host
 
@@ -21,11 +21,23 @@ def run(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
     share_cores()
     if accelerator(tensors):
         return to_devices(run(step, to_host(tensors)), result_devices(step, tensors))
+    return [torch.from_numpy(array) for array in step.run(_arrays(tensors))]
+
+
+def pull(step: Solve, inputs: Group, hosted: Group, weights: Group, wanted: Sequence[bool]) -> Group:
+    """The gradients of the `inputs`, given those and the results as they are on the host."""
+    away, count = accelerator(inputs), len(inputs)
+    arrays, weights = _arrays(hosted), _arrays(to_host(weights) if away else weights)
+    found = step.pull(arrays[:count], arrays[count:], weights, wanted)
+    gradients = [None if array is None else torch.from_numpy(array) for array in found]
+    return to_devices(gradients, [tensor.device for tensor in inputs]) if away else gradients
+
+
+def _arrays(tensors: Group) -> list[Any]:
     try:
-        arrays = [tensor.numpy() for tensor in tensors]
+        return [None if tensor is None else tensor.numpy() for tensor in tensors]
     except RuntimeError:  # a lazy view: forcing them all is slower
-        arrays = [tensor.numpy(force=True) for tensor in tensors]
-    return [torch.from_numpy(array) for array in step.run(arrays)]
+        return [None if tensor is None else tensor.numpy(force=True) for tensor in tensors]
 
 
 def result_devices(step: Step, tensors: Sequence[Tensor]) -> list[torch.device]:

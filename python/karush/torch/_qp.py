@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from karush._qp.framework import solve_in
-from karush._qp.operation import INPUTS, KEYWORDS, make_operation
+from karush._program.framework import solve_in
+from karush._qp.operation import INPUTS, QP_KIND, make_operation
 from karush._qp.solution import QPSolution
 from karush._status import OnFailure
 from karush.torch import _adapter
@@ -41,7 +41,7 @@ def solve_qp(
     """
     given = dict(zip(INPUTS, (Q, q, G, h, A, b, lb, ub, soft), strict=True))
     operation = partial(make_operation, smooth=smooth, tol=tol, max_iter=max_iter, on_failure=on_failure)
-    return solve_in(_adapter, _adapter.on_patterns(given), warm, operation)
+    return solve_in(_adapter, QP_KIND, given, warm, operation)  # type: ignore[no-any-return]
 
 
 class QPLayer(PreparedLayer):
@@ -51,11 +51,11 @@ class QPLayer(PreparedLayer):
     learned. Any other input is copied into a buffer, and constant matrices are factored once.
     """
 
-    _keywords = KEYWORDS
+    _kind = QP_KIND
 
     def __init__(self, **constants: Any) -> None:
         super().__init__(make_operation, constants)
 
     def forward(self, *, warm: QPSolution[Any] | None = None, **given: Any) -> QPSolution[Tensor]:
         """Solves with the remaining inputs. An option given here overrides the one given before."""
-        return self._solve(solve_in, given, warm)
+        return self._solve(given, warm)  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""What QPs and cone programs, whose inputs are named matrices and vectors, share on every front."""
