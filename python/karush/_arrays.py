@@ -35,10 +35,8 @@ def check_axes(name: str, axes: int) -> None:
         raise ValueError(f"{name} has {axes} axes, past the limit of {MAX_AXES}")
 
 
-def as_weight(name: str, weight: Any, output: Array) -> Array | None:
+def as_weight(name: str, weight: Any, output: Array) -> Array:
     """The caller's weight on the output of this name, in that output's shape."""
-    if weight is None:
-        return None
     array = as_array(f"the weight on {name}", weight)
     try:
         return array if array.shape == output.shape else np.broadcast_to(array, output.shape)

@@ -47,12 +47,16 @@ class Record:
 
     def vjp(self, weights: Mapping[str, ArrayLike | None], wrt: Iterable[str] | None) -> dict[str, Any]:
         """The gradient of the inputs in `wrt`, or of all, for a weight on each differentiable output."""
-        if not isinstance(wrt, Iterable | None):
+        if wrt is None:
+            wrt = [name for name, value in self.given.items() if value is not None]
+        elif not hasattr(wrt, "__iter__"):
             raise TypeError(f"wrt must list the names of inputs, not {type(wrt).__name__}")
-        every = [name for name, value in self.given.items() if value is not None]
-        names = every if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
+        names = [wrt] if isinstance(wrt, str) else list(wrt)
         order, outputs = self._order(names), list(self.outputs)
-        cotangent = [as_weight(*item, output) for item, output in zip(weights.items(), outputs, strict=False)]
+        cotangent = [
+            None if weight is None else as_weight(name, weight, output)
+            for (name, weight), output in zip(weights.items(), outputs, strict=False)
+        ]
         gradients = self.operation.vjp(self.inputs, outputs, cotangent, [name in names for name in order])
         return {name: _like(self.given[name], gradients[order.index(name)]) for name in names}
 

@@ -73,11 +73,16 @@ def solution_of(outputs: Sequence[T]) -> Solution[T]:
     return Solution(x, value, Dual(eq, ineq, lb, ub), status, residual, iterations, method)
 
 
-def dual_weights(dual: Any) -> dict[str, Any]:
+_NO_WEIGHTS: Mapping[str, Any] = dict.fromkeys(Dual._fields)
+
+
+def dual_weights(dual: Any) -> Mapping[str, Any]:
     """The weight on each kind of multiplier, from a `Dual` or a mapping with some of them."""
-    if not isinstance(dual, Dual | Mapping | None):
+    if dual is None:
+        return _NO_WEIGHTS
+    if not isinstance(dual, Dual | Mapping):
         raise TypeError(f"dual must map kinds of multiplier to weights, not be a {type(dual).__name__}")
-    weights = dict.fromkeys(Dual._fields) | (dual._asdict() if isinstance(dual, Dual) else dict(dual or {}))
+    weights = {**_NO_WEIGHTS, **(dual._asdict() if isinstance(dual, Dual) else dual)}
     if len(weights) > len(Dual._fields):
         raise ValueError(f"{list(weights)[-1]!r} is not a kind of multiplier")
     return weights

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 INPUTS = ("Q", "q", "G", "h", "A", "b", "lb", "ub", "soft")
 MATRICES = ("Q", "G", "A")
+_VECTORS = dict.fromkeys((*INPUTS, "warm"), 1)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class QPOperation(Operation):
 
     @property
     def input_ranks(self) -> Mapping[str, int]:
-        return {name: 2 if name in MATRICES and not getattr(self, name) else 1 for name in (*INPUTS, "warm")}
+        return _VECTORS | {"Q": 1 if self.Q else 2, "G": 1 if self.G else 2, "A": 1 if self.A else 2}
 
     @property
     def output_ranks(self) -> Sequence[int]:
