@@ -50,6 +50,12 @@ def test_safety_filter(run):
     assert arrived[1] < 50 and arrived[2] > 90
 
 
+def test_imitation(run):
+    pytest.importorskip("jax")
+    table = run("imitation", "--steps", 300)
+    assert table["learned MPC"][0] < 1e-3 and table["learned MPC"][2] < table["network"][2]
+
+
 def test_shortest_path(run):
     table = run("shortest_path", "--epochs", 6)
     assert 0 < table["smoothed LP"][1] < 0.9 * table["least squares"][1]

@@ -216,3 +216,24 @@ def test_prepared_layers_give_what_the_functions_do():
             for solve in (layer(**constants), partial(function, **constants))
         )
         assert np.allclose(prepared, whole, atol=1e-5) and np.any(whole)
+
+
+def test_sparse_arrays_of_jax_are_taken_on_their_pattern():
+    from jax.experimental.sparse import BCOO, BCSR
+
+    dense, q = jnp.array([[2.0, 1, 0], [1, 2, 0], [0, 0, 4]]), jnp.array([1.0, 2, 3])
+    expected = jax.grad(lambda Q: solve_qp(Q, q).x.sum())(dense) * (dense != 0)
+    padded, rows = BCOO.fromdense(dense, nse=7), BCSR.fromdense(dense)
+    for build, values in [
+        (lambda values: BCOO((values, padded.indices), shape=(3, 3)), padded.data),
+        (lambda values: BCSR((values, rows.indices, rows.indptr), shape=(3, 3)), rows.data),
+    ]:
+        gradient = jax.jit(jax.grad(lambda values, build=build: solve_qp(build(values), q).x.sum()))(values)
+        assert_allclose(build(gradient).todense(), expected, atol=1e-5)
+    with pytest.raises(TypeError, match="indices of Q are traced"):
+        jax.jit(solve_qp)(padded, q)
+
+
+def test_a_traced_array_in_the_numpy_call_points_to_this_front():
+    with pytest.raises(TypeError, match=r"q has no values.*karush\.jax"):
+        jax.jit(lambda q: karush.solve_qp(np.eye(2), q).x)(jnp.ones(2))

@@ -24,6 +24,10 @@ def as_array(name: str, value: Any) -> Array:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+    except TypeError as error:
+        raise TypeError(
+            f"{name} has no values that NumPy can read; use karush.jax or karush.torch"
+        ) from error
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     check_axes(name, array.ndim)

@@ -1,5 +1,6 @@
 """Any `Operation` as a JAX primitive: differentiable in both modes, mappable and compilable."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -23,7 +24,18 @@ LARGE = 1 << 20
 
 
 def split(name: str, value: Any) -> tuple[Pattern | None, Any]:
-    return split_sparse(value)
+    module = sys.modules.get("jax.experimental.sparse")  # until it is loaded, it has no matrices
+    if module is None or not isinstance(value, module.BCOO | module.BCSR):
+        return split_sparse(value)
+    if value.n_batch or value.n_sparse != 2 or value.n_dense:
+        raise ValueError(f"{name} is a sparse array, and must have two axes; see karush.Sparse")
+    with jax.ensure_compile_time_eval():
+        indices = (value if isinstance(value, module.BCOO) else value.to_bcoo()).indices
+    if isinstance(indices, jax.core.Tracer):
+        raise TypeError(f"the indices of {name} are traced; pass karush.Sparse(pattern, values) into jit")
+    rows, columns = np.asarray(indices).T.astype(np.uintp, order="C")
+    (kept,) = np.nonzero((rows < value.shape[0]) & (columns < value.shape[1]))  # JAX pads past the shape
+    return Pattern(value.shape, rows[kept], columns[kept]), value.data[kept]
 
 
 def array(name: str, value: Any) -> jax.Array:
