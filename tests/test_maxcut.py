@@ -183,3 +183,49 @@ def test_a_heavy_edge_does_not_excuse_asymmetry_elsewhere():
 
 def test_the_bound_is_rounded_outward():
     assert karush.maxcut([[0, 1e16, 1, 1], *[[0] * 4] * 3], sweeps=5).bound >= 1e16 + 2
+
+
+def every_assignment(n):
+    return (np.arange(2**n)[:, None] >> np.arange(n)) & 1
+
+
+@pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+def test_a_small_graph_is_proven_optimal_long_before_its_limit(draw):
+    for seed, density in enumerate([0.2, 0.5, 1]):
+        weights = random_graph(seed, 15, density, draw)
+        answer = karush.maxcut(weights, time_limit=1e6)
+        assert answer.optimal and answer.value == pytest.approx(
+            cuts(weights, every_assignment(15)).max(), 1e-12
+        )
+
+
+@pytest.mark.parametrize("heavy", [3, 30, 1e9])
+def test_heavy_edges_against_enumeration(heavy):
+    """They may or may not conflict, or outweigh what is around them."""
+    for seed in range(40):
+        light = random_graph(seed, 9, 0.5, DRAWS["signed"])
+        weights = light + heavy * random_graph(seed + 99, 9, 0.2, DRAWS["signed"])
+        answer, best = karush.maxcut(weights, sweeps=200), cuts(weights, every_assignment(9)).max()
+        assert answer.value == cuts(weights, answer.assignment) == best <= answer.bound
+
+
+@pytest.mark.parametrize("heavy", [-12, -1e9, -1e15, 1e9])
+def test_tied_vertices_spoil_neither_the_search_nor_the_bound(heavy):
+    """Each vertex is split in two, which a heavy edge ties together."""
+    whole = random_graph(0, 120, 0.3)
+    ends, turn = np.array(np.triu(whole).nonzero()), 1 if heavy > 0 else 0
+    halves = np.random.default_rng(0).integers(2, size=ends.shape)
+    signs = (-1.0) ** (turn * halves.sum(0))
+    weights = np.kron(np.eye(120), [[0, heavy], [0, 0]])
+    weights[tuple(2 * ends + halves)] = signs
+    offset = turn * 120 * heavy - (signs < 0).sum()
+    plain, tied = karush.maxcut(whole, sweeps=300), karush.maxcut(weights, sweeps=300)
+    assert tied.value - offset >= 0.999 * plain.value
+    assert abs(heavy) < 100 or tied.bound - offset == pytest.approx(plain.bound, rel=1e-5)
+
+
+def test_the_bound_holds_among_subnormal_weights():
+    for seed in range(20):
+        weights = random_graph(seed, 7, draw=DRAWS["signed"])
+        answer = karush.maxcut(5e-324 * weights, sweeps=50)
+        assert answer.value == 5e-324 * cuts(weights, every_assignment(7)).max() <= answer.bound

@@ -131,3 +131,34 @@ def test_the_bound_is_rounded_outward():
 def test_a_mapping_is_not_mistaken_for_its_keys():
     with pytest.raises(TypeError, match="mapping"):
         karush.maxsat({(1,): 3, (-1,): 4})
+
+
+def test_a_small_formula_is_settled_long_before_its_limit():
+    every = (np.arange(2**12)[:, None] >> np.arange(12)) & 1
+    for seed, share in enumerate([0, 0, 0.1, 0.2, 0.9]):
+        rng = np.random.default_rng(seed)
+        clauses = random_clauses(rng, 12, 90, [1, 2, 3, 3, 3, 5])
+        weights = np.where(rng.random(90) < share, np.inf, rng.integers(1, 99, 90))
+        answer, best = (
+            karush.maxsat(clauses, weights, time_limit=1e6),
+            falsified(clauses, weights, every).min(),
+        )
+        assert answer.value == best and (answer.optimal if best < np.inf else answer.bound == np.inf)
+
+
+@pytest.mark.parametrize("heavy", [1e9, 1e13])
+def test_heavy_clauses_are_as_good_as_hard_ones(heavy):
+    rng = np.random.default_rng(0)
+    light, firm = random_clauses(rng, 80, 800, [2]), random_clauses(rng, 80, 30, [2])
+    hard = karush.maxsat(light, hard=firm, sweeps=1000)
+    soft = karush.maxsat(light + firm, [1] * 800 + [heavy] * 30, sweeps=1000)
+    assert 0.95 * hard.bound <= soft.bound <= soft.value <= hard.value + 1
+
+
+def test_the_bound_holds_among_subnormal_weights():
+    every = (np.arange(2**6)[:, None] >> np.arange(6)) & 1
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        clauses, weights = random_clauses(rng, 6, 25, [1, 2]), 5e-324 * rng.integers(1, 9, 25)
+        answer = karush.maxsat(clauses, weights, variables=6, sweeps=50)
+        assert answer.bound <= answer.value == falsified(clauses, weights, every).min()

@@ -47,7 +47,7 @@ class Answer:
     bound: float
     """Proven: no cut is heavier, or no assignment falsifies less."""
     optimal: bool
-    """Whether the bound leaves no room for a better value."""
+    """Whether no value is better, as the bound or an exhaustive search has proven."""
     violated: int
     """How many hard clauses the assignment falsifies."""
     relaxation: Relaxation
@@ -95,7 +95,7 @@ def maxsat(
     must hold: if the search cannot meet them, the answer is not `ok`. `variables` is by default the highest
     that is named. The other options are those of `maxcut`.
     """
-    return _solve(lambda: _formula(clauses, weights, list(hard), variables), time_limit, sweeps, seed, rank)
+    return _solve(lambda: _formula(clauses, weights, hard, variables), time_limit, sweeps, seed, rank)
 
 
 def _solve(
@@ -138,28 +138,37 @@ def _listed_edges(graph: Any) -> tuple[int, Any, Any, Any]:
 
 def _matrix_edges(matrix: Any) -> tuple[int, Any, Any, Any]:
     """Of a matrix. An edge that is in both triangles counts once."""
-    from scipy import sparse
-
-    if not is_scipy_sparse(matrix):
-        matrix = as_array("the graph", matrix)
+    is_sparse = is_scipy_sparse(matrix)
+    matrix = matrix if is_sparse else as_array("the graph", matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"the graph must be a square matrix, but has shape {matrix.shape}")
     vertices = integer("the number of vertices", matrix.shape[0], most=_native.MAX_DISCRETE_VARIABLES)
-    entries = sparse.coo_array(matrix if is_scipy_sparse(matrix) else matrix.astype(float, copy=False))
-    rows, columns, weights = entries.row, entries.col, as_array("the graph", entries.data).astype(float)
+    if is_sparse:
+        entries = matrix.tocoo()
+        rows, columns, weights = entries.row, entries.col, as_array("the graph", entries.data)
+    else:
+        given = np.triu(matrix != 0) if (matrix == matrix.T).all() else matrix != 0
+        (rows, columns), weights = np.nonzero(given), matrix[given]
     if not np.isfinite(weights).all():
         raise ValueError(f"a weight is {weights[~np.isfinite(weights)][0]}, but must be finite")
+    if (rows < columns).any() and (rows > columns).any():
+        return vertices, *_symmetric_part(vertices, rows, columns, weights)
+    return vertices, rows, columns, weights
+
+
+def _symmetric_part(vertices: int, rows: Array, columns: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The mean of both triangles, which must agree up to the rounding of both their vertices' weights."""
+    from scipy import sparse
+
     upper, lower = (
-        sparse.csr_array((weights[i < j], (i[i < j], j[i < j])), matrix.shape)
+        sparse.csr_array((weights[i < j].astype(float), (i[i < j], j[i < j])), (vertices, vertices))
         for i, j in ((rows, columns), (columns, rows))
     )
     if not upper.count_nonzero():
         upper = lower
     elif lower.count_nonzero() and (difference := upper - lower).count_nonzero():
-        # A matrix that was computed may be symmetric only up to the rounding of both its vertices' weights.
-        rounding = (
-            64 * np.finfo(matrix.dtype).eps if matrix.dtype.kind == "f" and matrix.dtype.itemsize > 2 else 0
-        )
+        is_rounded = weights.dtype.kind == "f" and weights.itemsize > 2
+        rounding = 64 * np.finfo(weights.dtype).eps if is_rounded else 0
         heaviest, gaps = (abs(upper) + abs(upper).T).max(axis=1).toarray().ravel(), difference.tocoo()
         beyond = abs(gaps.data) > rounding * np.minimum(heaviest[gaps.row], heaviest[gaps.col])
         if beyond.any():
@@ -170,10 +179,13 @@ def _matrix_edges(matrix: Any) -> tuple[int, Any, Any, Any]:
             )
         upper = upper - difference / 2
     edges = upper.tocoo()
-    return vertices, edges.row, edges.col, edges.data
+    return edges.row, edges.col, edges.data
 
 
-def _formula(clauses: Any, weights: Any, hard: list[Any], variables: Any) -> _native.Formula:
+def _formula(clauses: Any, weights: Any, hard: Any, variables: Any) -> _native.Formula:
+    if not isinstance(hard, Iterable):
+        raise TypeError(f"hard must be a list of clauses, not {type(hard).__name__}")
+    hard = list(hard)
     if isinstance(clauses, str | os.PathLike):
         if weights is not None or hard or variables is not None:
             raise TypeError("a file gives its own weights, hard clauses and variables")

@@ -3,6 +3,7 @@
 //! [`maxcut`] and [`maxsat`] take a proven bound from such a relaxation, and search from its roundings.
 //! [`SatNet`] differentiates through one.
 
+mod exhaustive;
 mod maxcut;
 mod maxsat;
 mod mixing;

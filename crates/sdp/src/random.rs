@@ -1,6 +1,7 @@
 //! Every random number comes from the caller's seed and from what it is for, never from a thread or a clock.
 
 use std::f64::consts::TAU;
+use std::sync::LazyLock;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -59,8 +60,9 @@ impl Tolerances {
     const LEN: usize = 4096;
 
     pub fn new(random: &mut Random) -> Self {
-        let quantile = |k: usize| -((k as f32 + 0.5) / Self::LEN as f32).ln();
-        let mut table = Vec::from_iter((0..Self::LEN).map(quantile));
+        static QUANTILES: LazyLock<[f32; Tolerances::LEN]> =
+            LazyLock::new(|| std::array::from_fn(|k| -((k as f32 + 0.5) / Tolerances::LEN as f32).ln()));
+        let mut table = QUANTILES.to_vec();
         table.shuffle(random);
         table.extend_from_within(..);
         Self(table)

@@ -4,9 +4,10 @@ use karush_core::dense::vectorized;
 use karush_core::{Result, interrupt};
 
 use super::Graph;
-use super::clusters::cross;
+use super::crossing::cross;
+use super::ties::{self, Tie};
 use crate::random::{Random, Tolerances};
-use crate::relaxation::{LANES, Quadratic, Relaxation, Signs};
+use crate::relaxation::{LANES, Link, Quadratic, Relaxation, Signs};
 use crate::schedule::Schedule;
 use crate::search::quantile;
 
@@ -26,27 +27,61 @@ pub struct Annealer<'a> {
     graph: &'a Graph,
     quadratic: &'a Quadratic,
     relaxation: &'a Relaxation,
+    groups: Vec<Group>,
     /// A cut of this weight is optimal.
     goal: f64,
     hot: f64,
     cold: f64,
 }
 
+/// Vertices that also move as one, since heavy edges keep each from moving alone.
+struct Group {
+    members: Vec<usize>,
+    /// The links that leave it, each after the member that it leaves.
+    border: Vec<(usize, Link)>,
+}
+
+impl Group {
+    fn new(quadratic: &Quadratic, tie: &Tie) -> Self {
+        let mut members = Vec::from_iter(tie.members.iter().map(|&(i, _)| i));
+        members.sort_unstable();
+        let links = members.iter().flat_map(|&i| quadratic.links(i).iter().map(move |&link| (i, link)));
+        let border = links.filter(|(_, link)| members.binary_search(&(link.to as usize)).is_err()).collect();
+        Self { members, border }
+    }
+}
+
+/// The size of the field that these links make when the neighbours are random.
+fn field_size<'l>(links: impl IntoIterator<Item = &'l Link>) -> f64 {
+    links.into_iter().map(|link| f64::from(link.weight).powi(2)).sum::<f64>().sqrt()
+}
+
 impl<'a> Annealer<'a> {
-    /// A vertex freezes at a temperature near the size of its field when its neighbours are random.
-    pub fn new(graph: &'a Graph, quadratic: &'a Quadratic, relaxation: &'a Relaxation, goal: f64) -> Self {
-        let size =
-            |i| quadratic.links(i).iter().map(|link| f64::from(link.weight).powi(2)).sum::<f64>().sqrt();
-        let mut sizes = Vec::from_iter((0..quadratic.len()).map(size).filter(|&size| size > 0.0));
+    /// A vertex, or the group that it is tied into, freezes at a temperature near the size of its field.
+    pub fn new(
+        graph: &'a Graph,
+        quadratic: &'a Quadratic,
+        relaxation: &'a Relaxation,
+        goal: f64,
+    ) -> Result<Self> {
+        let ties = ties::find(quadratic, |tie| tie.weakest > tie.random_strain)?;
+        let groups = ties.iter().map(|tie| Group::new(quadratic, tie));
+        let groups = Vec::from_iter(groups.filter(|group| !group.border.is_empty()));
+        let mut sizes = Vec::from_iter((0..quadratic.len()).map(|i| field_size(quadratic.links(i))));
+        for group in &groups {
+            let size = field_size(group.border.iter().map(|(_, link)| link));
+            group.members.iter().for_each(|&i| sizes[i] = size);
+        }
+        sizes.retain(|&size| size > 0.0);
         let [small, large] = [0.2, 0.8].map(|share| quantile(&mut sizes, share).unwrap_or(1.0));
-        Self { graph, quadratic, relaxation, goal, hot: HOT * large, cold: COLD * small }
+        Ok(Self { graph, quadratic, relaxation, groups, goal, hot: HOT * large, cold: COLD * small })
     }
 
     /// The best cut of one chain.
     pub fn chain(&self, schedule: &mut Schedule<'_>, random: &mut Random) -> Result<Cut> {
         let (tolerances, mut signs) = (Tolerances::new(random), self.relaxation.split(random));
         let mut best = self.weighed(self.best_lane(&signs));
-        while best.1 < self.goal && schedule.next_round() {
+        while best.1 < self.goal && schedule.next_round()? {
             while let Some(progress) = schedule.next_sweep()? {
                 self.sweep(&mut signs, self.temperature(progress), &tolerances, random);
             }
@@ -79,14 +114,13 @@ impl<'a> Annealer<'a> {
     }
 
     /// The first of the heaviest cuts, crossed with the others if that is allowed and could help.
-    pub fn best_of(&self, mut cuts: Vec<Cut>, crossing: bool) -> Cut {
+    pub fn best_of(&self, mut cuts: Vec<Cut>, crossing: bool) -> Vec<bool> {
         cuts.sort_by(|a, b| b.1.total_cmp(&a.1));
         let mut best = cuts.remove(0);
         if crossing && best.1 < self.goal {
             cuts.iter().take(LANES).for_each(|(other, _)| cross(self.quadratic, &mut best.0, |i| other[i]));
-            best = self.weighed(best.0);
         }
-        best
+        best.0
     }
 
     fn temperature(&self, progress: f64) -> f32 {
@@ -112,6 +146,9 @@ impl<'a> Annealer<'a> {
                             if loss <= temperature * tolerance[lane] { -own[lane] } else { own[lane] };
                     }
                     signs[i] = own;
+                }
+                for group in &self.groups {
+                    offer(group, signs, temperature, tolerances.draw(random));
                 }
             },
         );
@@ -146,5 +183,22 @@ impl<'a> Annealer<'a> {
             }
         }
         field
+    }
+}
+
+/// Offers a whole group a move, which changes only the terms on its border.
+#[inline(always)]
+fn offer(group: &Group, signs: &mut [Signs], temperature: f32, tolerance: &[f32; LANES]) {
+    let mut loss = [0.0; LANES];
+    for (i, link) in &group.border {
+        let (own, other) = (signs[*i], signs[link.to as usize]);
+        for lane in 0..LANES {
+            loss[lane] -= 2.0 * link.weight * f32::from(own[lane] * other[lane]);
+        }
+    }
+    let turn: Signs =
+        std::array::from_fn(|lane| if loss[lane] <= temperature * tolerance[lane] { -1 } else { 1 });
+    for &i in &group.members {
+        signs[i] = std::array::from_fn(|lane| signs[i][lane] * turn[lane]);
     }
 }

@@ -1,14 +1,20 @@
 //! MaxCut: split the vertices in two so that the edges between the sides weigh the most.
 
 mod anneal;
-mod clusters;
+mod contraction;
+mod crossing;
+mod ties;
 
 use karush_core::{Result, require};
 
 use self::anneal::Annealer;
+use self::contraction::Contraction;
+use crate::exhaustive::{Exhaustive, Term};
 use crate::relaxation::{Quadratic, relax};
 use crate::schedule::run_chains;
-use crate::search::{Answer, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search, grain, rounded_up, sum_upward};
+use crate::search::{
+    Answer, Deadline, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search, grain, rounded_up, sum_upward,
+};
 
 /// An undirected graph with weights of either sign.
 #[derive(Clone, Debug)]
@@ -51,6 +57,19 @@ impl Graph {
         self.edges.iter().map(crossing).fold(0.0, |sum, weight| sum + weight)
     }
 
+    /// No cut is heavier than all the positive edges.
+    fn bound(&self) -> f64 {
+        sum_upward(self.edges.iter().map(|edge| edge.2.max(0.0)))
+    }
+
+    /// What a cut falls short of that by: each positive edge that is not cut, and each negative one that is.
+    fn terms(&self) -> impl Iterator<Item = Term> {
+        self.edges.iter().flat_map(|&(i, j, weight)| {
+            let ends = move |side| [(i as usize, side), (j as usize, side == (weight > 0.0))];
+            [false, true].map(|side| Term::new(ends(side), weight.abs()))
+        })
+    }
+
     /// Minus the cut: an edge contributes `w (x_i x_j - 1) / 2`.
     fn quadratic(&self) -> Result<Quadratic> {
         Quadratic::new(
@@ -72,18 +91,30 @@ impl Graph {
 /// # Ok::<(), karush_core::Error>(())
 /// ```
 pub fn maxcut(graph: &Graph, search: &Search) -> Result<Answer> {
-    let deadline = search.start()?;
-    let (quadratic, weights) = (graph.quadratic()?, graph.edges.iter().map(|edge| edge.2));
-    let (mut relaxation, lowest) = relax(&quadratic, search, deadline)?;
+    let (deadline, quadratic) = (search.start()?, graph.quadratic()?);
+    let Some(smaller) = Contraction::new(graph, &quadratic)? else {
+        return solve(graph, &quadratic, search, deadline);
+    };
+    drop(quadratic);
+    Ok(smaller.expand(graph, solve(&smaller.graph, &smaller.graph.quadratic()?, search, deadline)?))
+}
+
+fn solve(graph: &Graph, quadratic: &Quadratic, search: &Search, deadline: Deadline) -> Result<Answer> {
+    let (mut relaxation, lowest) = relax(quadratic, search, deadline)?;
     relaxation.value = 0.0 - relaxation.value;
     // The goal is summed as a cut is, so that cutting every positive edge reaches it.
-    let gains = weights.clone().map(|weight| weight.max(0.0));
-    let goal = -rounded_up(lowest.max(-gains.clone().sum::<f64>()), grain(weights));
-    let bound = sum_upward(gains).min(0.0 - lowest);
+    let weights = graph.edges.iter().map(|edge| edge.2);
+    let gains: f64 = weights.clone().map(|weight| weight.max(0.0)).sum();
+    let (goal, bound) = (-rounded_up(lowest.max(-gains), grain(weights)), graph.bound().min(0.0 - lowest));
 
-    let annealer = Annealer::new(graph, &quadratic, &relaxation, goal);
-    let size = quadratic.entries() + quadratic.len();
-    let cuts = run_chains(search, deadline, size, |schedule, random| annealer.chain(schedule, random))?;
-    let (assignment, value) = annealer.best_of(cuts, search.sweeps != Some(0) && deadline.left() > 0.0);
-    Ok(Answer { assignment, value, bound, optimal: value >= goal, violated: 0, relaxation })
+    let annealer = Annealer::new(graph, quadratic, &relaxation, goal)?;
+    let (size, exhaustive) =
+        (quadratic.entries() + quadratic.len(), Exhaustive::new(graph.vertices, graph.terms()));
+    let (cuts, proven) =
+        run_chains(search, deadline, size, exhaustive, |schedule, random| annealer.chain(schedule, random))?;
+    let is_proven = proven.is_some();
+    let assignment =
+        proven.unwrap_or_else(|| annealer.best_of(cuts, search.sweeps != Some(0) && deadline.left() > 0.0));
+    let value = graph.cut(&assignment);
+    Ok(Answer { assignment, value, bound, optimal: is_proven || value >= goal, violated: 0, relaxation })
 }

@@ -2,6 +2,7 @@
 
 use karush_core::{Result, require};
 
+use crate::exhaustive::Term;
 use crate::search::{MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT};
 
 /// A variable or its negation.
@@ -23,12 +24,35 @@ impl Literal {
         self.0 as usize
     }
 
+    /// The value of its variable at which it holds.
+    fn value(self) -> bool {
+        self.0 % 2 == 1
+    }
+
     pub fn sign(self) -> f64 {
-        if self.0 % 2 == 1 { 1.0 } else { -1.0 }
+        if self.value() { 1.0 } else { -1.0 }
     }
 
     pub fn holds(self, assignment: &[bool]) -> bool {
-        assignment[self.variable()] == (self.0 % 2 == 1)
+        assignment[self.variable()] == self.value()
+    }
+}
+
+/// Soft clauses that far outweigh all the lighter ones on any variable.
+#[derive(Clone, Copy)]
+pub struct Gap {
+    /// The least weight among them.
+    pub heavy: f64,
+    /// The most weight of lighter clauses on one variable.
+    pub stake: f64,
+}
+
+impl Gap {
+    const RATIO: f64 = 64.0;
+
+    /// `weight`, with the heavy clauses scaled down until the gap is as narrow as a gap can be.
+    pub fn narrowed(self, weight: f64) -> f64 {
+        if weight < self.heavy { weight } else { weight / self.heavy * (Self::RATIO * self.stake) }
     }
 }
 
@@ -91,6 +115,36 @@ impl Formula {
         let falsified = self.clauses().filter(|(literals, _)| !literals.iter().any(|l| l.holds(assignment)));
         falsified.fold((0.0, 0), |(sum, hard), (_, weight)| {
             (sum + weight, hard + usize::from(weight == Self::HARD))
+        })
+    }
+
+    /// The highest gap among the weights, if there is one.
+    pub(super) fn gap(&self) -> Option<Gap> {
+        let soft = self.clauses().filter(|(_, weight)| weight.is_finite());
+        let weights = soft.clone().map(|(_, weight)| weight);
+        if weights.clone().fold(0.0, f64::max) <= Gap::RATIO * weights.fold(Self::HARD, f64::min) {
+            return None;
+        }
+        let (mut soft, mut stakes, mut stake, mut gap) =
+            (Vec::from_iter(soft), vec![0.0; self.variables], 0.0, None);
+        soft.sort_by(|a, b| a.1.total_cmp(&b.1));
+        for (literals, weight) in soft {
+            if stake > 0.0 && weight > Gap::RATIO * stake {
+                gap = Some(Gap { heavy: weight, stake });
+            }
+            for literal in literals {
+                stakes[literal.variable()] += weight;
+                stake = f64::max(stake, stakes[literal.variable()]);
+            }
+        }
+        gap
+    }
+
+    /// What each clause with literals loses. A hard one loses more than all the soft ones.
+    pub(super) fn terms(&self) -> impl Iterator<Item = Term> {
+        let soft: f64 = self.clauses().map(|(_, weight)| weight).filter(|weight| weight.is_finite()).sum();
+        self.clauses().filter(|(literals, _)| !literals.is_empty()).map(move |(literals, weight)| {
+            Term::new(literals.iter().map(|l| (l.variable(), !l.value())), weight.min(2.0 * soft + 1.0))
         })
     }
 

@@ -37,7 +37,7 @@ pub fn chain(
     let (annealing, mut state) = (Annealing::new(clauses, random), rounded(random));
     let mut best = state.best.clone();
 
-    while best.0 > clauses.goal && schedule.next_round() {
+    while best.0 > clauses.goal && schedule.next_round()? {
         let mut weighting = Weighting::new(clauses);
         while let Some(progress) = schedule.next_sweep()?.filter(|_| !state.is_optimal()) {
             if progress < ANNEALING {

@@ -7,8 +7,9 @@ mod state;
 use karush_core::Result;
 
 pub use self::formula::Formula;
-use self::formula::Literal;
+use self::formula::{Gap, Literal};
 use self::state::Clauses;
+use crate::exhaustive::Exhaustive;
 use crate::relaxation::{Quadratic, Relaxation, relax, relax_roughly};
 use crate::schedule::run_chains;
 use crate::search::{Answer, Deadline, Search, grain, rounded_up, sum_upward};
@@ -35,8 +36,8 @@ const TERMS_PER_SECOND: f64 = 1e6;
 /// # Ok::<(), karush_core::Error>(())
 /// ```
 pub fn maxsat(formula: &Formula, search: &Search) -> Result<Answer> {
-    let deadline = search.start()?;
-    let (relaxation, lowest) = relaxed(formula, search, deadline)?;
+    let (deadline, gap) = (search.start()?, formula.gap());
+    let (relaxation, lowest) = relaxed(formula, gap, search, deadline)?;
     let empty = formula.clauses().filter(|(literals, _)| literals.is_empty());
     let losses = empty.map(|(_, weight)| weight).collect::<Vec<_>>();
     let unavoidable = losses.iter().sum::<f64>();
@@ -45,28 +46,47 @@ pub fn maxsat(formula: &Formula, search: &Search) -> Result<Answer> {
     let goal = rounded_up(lowest.max(unavoidable), grain);
 
     // Nothing can meet an empty hard clause, so then any assignment ends the search.
-    let clauses = Clauses::new(formula, grain, goal.is_finite().then_some(goal - unavoidable));
-    let found = run_chains(search, deadline, clauses.size(), |schedule, random| {
+    let clauses = Clauses::new(formula, gap, grain, goal.is_finite().then_some(goal - unavoidable));
+    let exhaustive = Exhaustive::new(formula.variables(), formula.terms());
+    let (found, proven) = run_chains(search, deadline, clauses.size(), exhaustive, |schedule, random| {
         local::chain(&clauses, &relaxation, schedule, random)
     })?;
-    let (_, assignment) =
-        found.into_iter().min_by_key(|(loss, _)| *loss).expect("the first chain always runs");
+    let is_proven = proven.is_some();
+    let best = found.into_iter().min_by_key(|(loss, _)| *loss).expect("the first chain always runs");
+    let assignment = proven.unwrap_or(best.1);
     let (value, violated) = formula.falsified(&assignment);
-    Ok(Answer { assignment, value, bound, optimal: violated == 0 && value <= goal, violated, relaxation })
+    let (bound, optimal) = match violated {
+        0 => (bound, is_proven || value <= goal),
+        _ => (if is_proven { Formula::HARD } else { bound }, false),
+    };
+    Ok(Answer { assignment, value, bound, optimal, violated, relaxation })
 }
 
 /// The relaxation of the formula, and a lower bound.
 ///
 /// Clauses of three or more literals guide the rounding, but their terms can be negative and would
-/// usually lower the bound. So that comes from the shorter ones alone.
-fn relaxed(formula: &Formula, search: &Search, deadline: Deadline) -> Result<(Relaxation, f64)> {
+/// usually lower the bound. So that comes from the shorter ones alone. Those above a `gap` swamp the others
+/// unless they conflict among themselves, so they are also tried as if hard.
+fn relaxed(
+    formula: &Formula,
+    gap: Option<Gap>,
+    search: &Search,
+    deadline: Deadline,
+) -> Result<(Relaxation, f64)> {
     let lengths = formula.clauses().map(|(literals, _)| literals.len());
     let terms: usize =
         lengths.filter(|len| (3..=LONGEST_RELAXED).contains(len)).map(|len| len * (len + 1) / 2).sum();
     let guided = terms > 0 && terms as f64 <= TERMS_PER_SECOND * deadline.left().min(10.0);
-    let (mut relaxation, bound) = relax(&quadratic(formula, 2)?, search, deadline.share(0.4))?;
+    let bounded = |firm| relax(&quadratic(formula, 2, firm)?, search, deadline.share(0.4));
+    let (mut firm, (mut relaxation, mut bound)) = (Formula::HARD, bounded(Formula::HARD)?);
+    if let Some(Gap { heavy, .. }) = gap {
+        let other = bounded(heavy)?;
+        if other.1 >= bound {
+            (firm, (relaxation, bound)) = (heavy, other);
+        }
+    }
     if guided {
-        relaxation = relax_roughly(&quadratic(formula, LONGEST_RELAXED)?, search, deadline)?;
+        relaxation = relax_roughly(&quadratic(formula, LONGEST_RELAXED, firm)?, search, deadline)?;
     }
     relaxation.anchored = true;
     Ok((relaxation, bound))
@@ -76,10 +96,11 @@ fn relaxed(formula: &Formula, search: &Search, deadline: Deadline) -> Result<(Re
 ///
 /// A clause of `k` literals `s_i x_i` contributes `((sum s_i x_i - x_0)^2 - (k - 1)^2) / 4k` times its
 /// weight. That factor is 1 if it is falsified, and otherwise at most 0; for `k <= 2` it is then exactly 0.
-fn quadratic(formula: &Formula, longest: usize) -> Result<Quadratic> {
-    // Any weight is valid for a hard clause. One that outweighs its variables' soft clauses is usually tight.
+fn quadratic(formula: &Formula, longest: usize, firm: f64) -> Result<Quadratic> {
+    // A clause of at least the `firm` weight counts for less: just enough to outweigh its variables' other
+    // clauses, which is usually tight.
     let mut stakes = vec![0.0; formula.variables()];
-    for (literals, weight) in formula.clauses().filter(|(_, weight)| weight.is_finite()) {
+    for (literals, weight) in formula.clauses().filter(|&(_, weight)| weight < firm) {
         literals.iter().for_each(|literal| stakes[literal.variable()] += weight);
     }
     let mean = stakes.iter().sum::<f64>() / stakes.len() as f64;
@@ -91,7 +112,8 @@ fn quadratic(formula: &Formula, longest: usize) -> Result<Quadratic> {
         literals.len() <= longest && (weight.is_finite() || !literals.is_empty())
     });
     let terms = short.flat_map(move |(literals, weight)| {
-        let (k, weight) = (literals.len() as f64, if weight.is_finite() { weight } else { stake(literals) });
+        let (k, weight) =
+            (literals.len() as f64, if weight < firm { weight } else { weight.min(stake(literals)) });
         let row = |literal: &Literal| literal.variable() as u32 + 1;
         let pairs = literals.iter().enumerate().flat_map(move |(place, a)| {
             let others = literals[..place].iter().map(move |b| (row(b), b.sign())).chain([(0, -1.0)]);

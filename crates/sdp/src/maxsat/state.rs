@@ -3,7 +3,7 @@
 //! Searches steer by *penalties*, which they may raise on stubborn clauses. Assignments are judged by the
 //! true *costs*. Both are integers, so that nothing drifts over billions of flips.
 
-use super::formula::{Formula, Literal};
+use super::formula::{Formula, Gap, Literal};
 
 /// The plain penalty of a hard clause, and of the heaviest soft one.
 pub const UNIT: i64 = 1 << 24;
@@ -33,15 +33,17 @@ pub struct Clauses<'a> {
 
 impl<'a> Clauses<'a> {
     /// `goal` is a weight that the clauses with literals cannot avoid. Without one, any loss will do.
-    pub fn new(formula: &'a Formula, grain: Option<f64>, goal: Option<f64>) -> Self {
+    pub fn new(formula: &'a Formula, gap: Option<Gap>, grain: Option<f64>, goal: Option<f64>) -> Self {
         let clauses = formula.clauses().filter(|(literals, _)| !literals.is_empty());
         let soft = clauses.clone().map(|(_, weight)| weight).filter(|weight| weight.is_finite());
         let (total, heaviest) = (soft.clone().sum::<f64>(), soft.fold(0.0, f64::max));
         let cost = |weight: f64| grain.map_or(weight / total * 2f64.powi(61), |grain| weight / grain);
+        // Across a wide gap, the light clauses would all round to one penalty.
+        let narrowed = |weight: f64| gap.map_or(weight, |gap| gap.narrowed(weight));
         let all = Vec::from_iter(clauses.map(|(literals, weight)| Clause {
             literals,
             cost: weight.is_finite().then(|| cost(weight).ceil() as i64),
-            plain: ((weight / heaviest).min(1.0) * UNIT as f64).ceil() as i64,
+            plain: ((narrowed(weight) / narrowed(heaviest)).min(1.0) * UNIT as f64).ceil() as i64,
         }));
 
         let mut starts = vec![0; 2 * formula.variables() + 1];

@@ -57,8 +57,9 @@ impl<'a> Certifier<'a> {
         let scaled =
             y.clone().zip(&self.reaches).map(|(y, &reach)| if reach > 0.0 { self.scale * y } else { 1.0 });
         let (diagonal, cholesky, began) = (Vec::from_iter(scaled), self.cholesky.clone(), Instant::now());
-        let factored =
-            abandonable(move || cholesky.lock().is_ok_and(|mut cholesky| cholesky.factor(&diagonal)))?;
+        let factored = abandonable(self.seconds, move || {
+            cholesky.lock().is_ok_and(|mut cholesky| cholesky.factor(&diagonal))
+        })?;
         self.seconds = began.elapsed().as_secs_f64();
 
         // |x'E x| is at most the sum of |E_ij|, and E has the pattern of the factor and its transpose.

@@ -67,11 +67,15 @@ impl Cholesky {
     /// Orders `scale * C`, unless that and one factorization should take more than `seconds`.
     pub fn new(quadratic: &Quadratic, scale: f64, seconds: f64) -> Result<Option<Self>> {
         let left = seconds - ordering_seconds(quadratic);
-        if left < 0.0 || left < PER_SQUARED_SEPARATOR * (separator(quadratic) as f64).powi(2) {
+        if left < 0.0 {
+            return Ok(None);
+        }
+        let separating = PER_SQUARED_SEPARATOR * (separator(quadratic) as f64).powi(2);
+        if left < separating {
             return Ok(None);
         }
         let matrix = Triangle::new(quadratic, scale);
-        abandonable(move || Self::ordered(matrix, left))
+        abandonable(ordering_seconds(quadratic) + separating, move || Self::ordered(matrix, left))
     }
 
     fn ordered(matrix: Triangle, limit: f64) -> Option<Self> {
@@ -118,8 +122,13 @@ impl Cholesky {
     }
 }
 
-/// Waits for `work`, which cannot be stopped, on another thread. An interrupt leaves it to finish alone.
-pub fn abandonable<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+/// Runs `work`, which cannot be stopped and should take about `seconds`. Unless that is brief, it runs on
+/// another thread, which an interrupt leaves to finish alone.
+pub fn abandonable<T: Send + 'static>(seconds: f64, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    const BRIEF: f64 = 5e-3;
+    if seconds < BRIEF {
+        return Ok(work());
+    }
     let (sender, receiver) = mpsc::channel();
     let failed = |cause: &dyn std::error::Error| Error::Numerical(format!("a factorization failed: {cause}"));
     std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(|cause| failed(&cause))?;

@@ -16,7 +16,7 @@ use ndarray::Array2;
 use self::certificate::Certifier;
 use self::cholesky::{PER_MULTIPLY_ADD, ordering_seconds};
 use self::parts::Parts;
-pub use self::quadratic::Quadratic;
+pub use self::quadratic::{Link, Quadratic};
 pub use self::rounding::{LANES, Relaxation, Signs};
 use crate::mixing::{self, Mix};
 use crate::random::Stream;

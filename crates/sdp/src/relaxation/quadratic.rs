@@ -70,8 +70,9 @@ impl Quadratic {
         starts[len] = links.len();
         let largest = weights.iter().fold(0.0, |largest: f64, weight| largest.max(weight.abs()));
         links.iter_mut().zip(&weights).for_each(|(link, weight)| link.weight = (weight / largest) as f32);
-        let (error, order) = (4.0 * (count + len as f64) * f64::EPSILON * size, sweep_order(&starts));
-        Ok(Self { constant, error, starts, links, weights, order })
+        // Among subnormal numbers, rounding is absolute.
+        let error = 4.0 * (count + len as f64) * (f64::EPSILON * size.max(f64::MIN_POSITIVE));
+        Ok(Self { constant, error, order: sweep_order(&starts), starts, links, weights })
     }
 
     /// The number of variables.
