@@ -103,3 +103,13 @@ def test_jax_layers_are_pytrees_under_jit_grad_and_vmap():
         np.testing.assert_allclose(decoded, karush.SATNet(**OPTIONS).decode(Z, IS_INPUT), atol=1e-9)
     assert layer.convergence.backward.converged.all()
     assert karush_jax.SATNet(**OPTIONS)(Z, IS_INPUT).dtype == np.float32
+
+
+def test_jax_layers_with_the_same_options_are_one_kind_of_pytree():
+    first, second = karush_jax.SATNet(3, 4), pickle.loads(pickle.dumps(karush_jax.SATNet(3, 4)))
+    second.S = 2 * second.S
+    np.testing.assert_allclose(jax.tree.map(lambda a, b: b - a, first, second).S, first.S)
+    call = jax.jit(lambda layer, z: layer(z, [1, 0, 0]))
+    for layer, count in ((first, 2), (first, 5), (second, 2)):
+        call(layer, np.ones((count, 3))).block_until_ready()
+        assert layer.convergence.forward.iterations.shape == (count,)

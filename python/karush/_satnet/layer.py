@@ -21,6 +21,8 @@ class Layer(Generic[T]):
 
     S: T
     """The clauses, `(1 + n + aux, m)`. Row 0 belongs to the direction of truth."""
+    convergence: Monitor
+    """How the latest passes ended."""
     _adapter: Any
 
     def __init__(
@@ -48,7 +50,7 @@ class Layer(Generic[T]):
             integer(*size, most=MAX_ENTRIES) for size in (("n", n), ("m", m), ("aux", aux))
         )
         self.max_iter, self.eps, self.prox_lam, self.rank, self.seed = max_iter, eps, prox_lam, rank, seed
-        self.convergence = Monitor()
+        vars(self).update(convergence=Monitor())  # past any property that a front has for it
         self._options()
         shape = (1 + self.n + self.aux, self.m)
         if shape[0] * shape[1] > MAX_ENTRIES:

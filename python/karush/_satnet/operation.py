@@ -186,7 +186,10 @@ class _Batch:
 
 
 def _aligned(array: Array, dtype: Any) -> Array:
-    return array.astype(dtype, copy=not array.flags.aligned)
+    if array.dtype == dtype and array.flags.aligned:
+        return array
+    with np.errstate(over="ignore"):  # Rust names an entry that is not finite
+        return array.astype(dtype)
 
 
 def _mask(is_input: Array) -> Array:

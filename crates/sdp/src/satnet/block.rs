@@ -23,21 +23,25 @@ const BLOCK: usize = 32;
 
 /// `C = S S'`, in the form that is cheaper to sweep with.
 pub enum Clauses<'a, T> {
-    /// `C` itself, with a zero diagonal.
-    Gram(Mat<T>),
-    /// `S`, if it has far fewer columns than rows, or if `C` would be too large.
+    /// `C` itself among the rows that are free in some instance, with a zero diagonal, and each row's place in it.
+    Gram(Mat<T>, Vec<usize>),
+    /// `S`, if it has far fewer columns than such rows, or if `C` would be too large.
     Factor(MatRef<'a, T>),
 }
 
 impl<'a, T: Real> Clauses<'a, T> {
-    pub fn new(factor: MatRef<'a, T>) -> Result<Self> {
+    /// For instances whose free rows are among the rising `open` ones.
+    pub fn new(factor: MatRef<'a, T>, open: &[usize]) -> Result<Self> {
         const MOST_GRAM_ROWS: usize = 8192;
-        if factor.nrows() > (5 * factor.ncols()).min(MOST_GRAM_ROWS) {
+        if open.len() > (5 * factor.ncols()).min(MOST_GRAM_ROWS) {
             return Ok(Self::Factor(factor));
         }
-        let mut gram = product(factor, factor.transpose())?;
+        let (columns, mut places) =
+            (Mat::from_fn(factor.ncols(), open.len(), |j, i| factor[(open[i], j)]), vec![0; factor.nrows()]);
+        open.iter().enumerate().for_each(|(place, &row)| places[row] = place);
+        let mut gram = product(columns.transpose(), columns.as_ref())?;
         gram.diagonal_mut().fill(T::of(0.0));
-        Ok(Self::Gram(gram))
+        Ok(Self::Gram(gram, places))
     }
 }
 
@@ -83,10 +87,10 @@ impl<'a, T: Real> Blocks<'a, T> {
     }
 
     /// Packs the coupling among `free`. `offsets` has a column for each row of `S`; its missing rows are zero.
-    pub fn load(&mut self, free: impl Iterator<Item = usize>, offsets: ArrayView2<'_, T>) {
-        let free = Vec::from_iter(free);
-        if free != self.free {
-            self.free = free;
+    pub fn load(&mut self, free: impl Iterator<Item = usize> + Clone, offsets: ArrayView2<'_, T>) {
+        if !free.clone().eq(self.free.iter().copied()) {
+            self.free.clear();
+            self.free.extend(free);
             self.pack();
         }
         self.offsets.reset(self.free.len(), self.fields.rank());
@@ -99,7 +103,7 @@ impl<'a, T: Real> Blocks<'a, T> {
 
     fn depth(&self) -> usize {
         match self.clauses {
-            Clauses::Gram(_) => self.free.len(),
+            Clauses::Gram(..) => self.free.len(),
             Clauses::Factor(factor) => factor.ncols(),
         }
     }
@@ -109,10 +113,11 @@ impl<'a, T: Real> Blocks<'a, T> {
         self.panels.reset(blocks * depth, BLOCK);
         let panels = self.panels.entries_mut().as_chunks_mut::<BLOCK>().0;
         match self.clauses {
-            Clauses::Gram(gram) => {
-                for (j, &column) in self.free.iter().enumerate() {
+            Clauses::Gram(gram, places) => {
+                let free = Vec::from_iter(self.free.iter().map(|&row| places[row]));
+                for (j, &column) in free.iter().enumerate() {
                     let column = gram.col_as_slice(column);
-                    for (block, rows) in self.free.chunks(BLOCK).enumerate() {
+                    for (block, rows) in free.chunks(BLOCK).enumerate() {
                         panels[block * depth + j].iter_mut().zip(rows).for_each(|(to, &i)| *to = column[i]);
                     }
                 }
@@ -205,7 +210,7 @@ impl<T: Real> Blocks<'_, T> {
             (panel(&self.panels, self.depth(), block), if self.is_factored() { &self.sums } else { vectors });
         multiply(simd, &mut self.tile, panel, right);
         let tile = &self.tile.entries().as_chunks::<BLOCK>().0[..vectors.rank()];
-        for (r, field) in (0..BLOCK).zip(self.fields.entries_mut().chunks_exact_mut(vectors.width())) {
+        for (r, field) in (0..block.len()).zip(self.fields.entries_mut().chunks_exact_mut(vectors.width())) {
             field.iter_mut().zip(tile).for_each(|(to, row)| *to = row[r]);
         }
     }

@@ -4,12 +4,11 @@ use karush_core::{Result, require};
 use ndarray::{Array2, ArrayViewMut1};
 
 use super::SatNet;
-use super::block::Clauses;
 use super::products::matrix;
 use crate::Real;
 
 /// The most rounds of decoding.
-pub const MAX_ROUNDS: usize = 1 << 16;
+const MAX_ROUNDS: usize = 1 << 16;
 
 impl<T: Real> SatNet<'_, T> {
     /// Solves, and `rounds` times fixes a share of the variables at 0 or 1 and solves again.
@@ -21,7 +20,7 @@ impl<T: Real> SatNet<'_, T> {
         self.check_values()?;
         let factor = self.S.as_standard_layout();
         let (factor, mut fixed) = (matrix(&factor), self.is_input.to_owned());
-        let clauses = Clauses::new(factor)?;
+        let clauses = self.clauses(factor)?;
         let mut z = self.solve_with(factor, &clauses)?.z;
         for left in (1..=rounds).rev() {
             z.outer_iter_mut()

@@ -14,7 +14,7 @@ use ndarray::{Array1, Array2, Array3, ArrayView2, ArrayView3, Axis, s};
 use pulp::Simd;
 
 use super::angle::{Tilts, slope};
-use super::block::{Blocks, Clauses, Descent, Sweep, gather, scatter};
+use super::block::{Blocks, Descent, Sweep, gather, scatter};
 use super::products::{add_coupled, add_product, matrix, product, stacked, stacked_mut};
 use super::solve::Workspace;
 use super::{Convergence, Inputs, Options, Point, SatNet, same_shape};
@@ -139,7 +139,7 @@ impl<T: Real> SatNet<'_, T> {
             push *= size.recip();
             size
         }));
-        let (clauses, mut response) = (Clauses::new(factor)?, Array3::zeros(self.shape()));
+        let (clauses, mut response) = (self.clauses(factor)?, Array3::zeros(self.shape()));
         let convergence =
             self.for_each(&clauses, push.view(), response.outer_iter_mut(), |space, instance, mut out| {
                 let Workspace { blocks, unknowns, solved, numbers } = space;

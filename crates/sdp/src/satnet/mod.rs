@@ -18,10 +18,12 @@ mod solve;
 #[cfg(test)]
 mod tests;
 
+use faer::MatRef;
 use karush_core::batch::{Tuple, entries};
 use karush_core::{Result, require};
 use ndarray::{Array1, Array2, Array3, ArrayView2, ArrayView3};
 
+use self::block::Clauses;
 use crate::Real;
 use crate::mixing::check_rank;
 
@@ -121,6 +123,12 @@ impl<T: Real> SatNet<'_, T> {
     /// Whether `row` of `S` belongs to a vector that the instance solves for.
     fn is_free(&self, instance: usize, row: usize) -> bool {
         row > 0 && !self.is_input.get((instance, row - 1)).is_some_and(|&given| given)
+    }
+
+    /// The coupling among the rows that any instance solves for. `factor` is `S`.
+    fn clauses<'f>(&self, factor: MatRef<'f, T>) -> Result<Clauses<'f, T>> {
+        let is_open = |&row: &usize| (0..self.z.nrows()).any(|instance| self.is_free(instance, row));
+        Clauses::new(factor, &Vec::from_iter((0..factor.nrows()).filter(is_open)))
     }
 
     /// Refuses wrong options and shapes.

@@ -33,7 +33,7 @@ impl<T: Real> SatNet<'_, T> {
         self.check_shapes()?;
         self.check_values()?;
         let factor = self.S.as_standard_layout();
-        self.solve_with(matrix(&factor), &Clauses::new(matrix(&factor))?)
+        self.solve_with(matrix(&factor), &self.clauses(matrix(&factor))?)
     }
 
     pub(super) fn solve_with(&self, factor: MatRef<'_, T>, clauses: &Clauses<'_, T>) -> Result<Solution<T>> {
