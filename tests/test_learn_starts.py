@@ -226,3 +226,12 @@ def test_a_run_that_had_no_time_to_label_begins_again_with_more(tmp_path):
     karush.learn(**run, time_limit=1e-9, checkpoint=tmp_path / "run")
     resumed = karush.learn(**run, checkpoint=tmp_path / "run")
     assert np.array_equal(resumed.predict(run["data"]), karush.learn(**run).predict(run["data"]))
+
+
+def test_the_race_goes_on_when_its_first_method_does_not_fit():
+    """`warm_start` would need more weights than it may have."""
+    family = karush.Family(1, {"x": 600_000}, lambda y, x: np.cosh(y[0] - x[0]))
+    data = {"x": np.random.default_rng(0).random((4, 600_000))}
+    solver = karush.learn(family, data, epochs=1, time_limit=0.2)
+    assert [entrant.start for entrant in solver.race] == ["cold", "primal_dual"]
+    np.testing.assert_allclose(solver.solve(data).x, data["x"][:, :1], atol=1e-7)

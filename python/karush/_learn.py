@@ -80,6 +80,7 @@ class Solver:
 
         `ray` is the address of a Ray cluster to share the instances among, or `"local"` to start one.
         """
+        max_iter = None if max_iter is None else integer("max_iter", max_iter, most=2**63 - 1)
         if ray is not None:
             from karush import _ray
 
@@ -155,6 +156,8 @@ def learn(
     """
     if not isinstance(family, Family):
         raise TypeError(f"family must be a karush.Family, not {type(family).__name__}")
+    if not (progress is None or callable(progress)):
+        raise TypeError(f"progress must be a function, not {type(progress).__name__}")
 
     def watch(method: str, done: int, total: int, objective: float, violation: float) -> None:
         if progress is not None:
@@ -164,7 +167,8 @@ def learn(
     epochs = None if epochs is None else integer("epochs", epochs, 1, 2**62)
     batch = None if batch is None else integer("batch", batch, 1, 2**62)
     learning_rate = None if learning_rate is None else number("learning_rate", learning_rate)
-    time_limit = time_limit if time_limit in (None, math.inf) else number("time_limit", time_limit)
+    if not (time_limit is None or (isinstance(time_limit, float) and time_limit == math.inf)):
+        time_limit = number("time_limit", time_limit)
     training = integer("seed", seed), epochs, batch, learning_rate, time_limit, checkpoint
     arrays = Inputs(data).arrays
     with _crew(ray) as crew:

@@ -40,7 +40,7 @@ def families_and_learning():
     )
     data, expected = {"x": POINTS[:, :3] / 2}, np.minimum(POINTS[:, :3] / 2, 1)
     assert_allclose(family.solve(data).x, expected, atol=1e-5)
-    for method in ("switch", "primal_dual", "warm_start"):
+    for method in ("switch", "twin", "dc3", "primal_dual", "warm_start"):
         assert_allclose(karush.learn(family, data, method, epochs=2).solve(data).x, expected, atol=1e-5)
 
 

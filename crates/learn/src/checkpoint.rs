@@ -108,7 +108,7 @@ impl Checkpoint {
         let Labelling { count: least, seconds: before } = self.labelling;
         let has_more = least == 0 || before.is_some_and(|before| seconds > before);
         let labelled = course.labelled(Quota { least, seconds: if has_more { seconds } else { 0.0 } })?;
-        let count = labelled.labels.as_ref().map_or(0, |labels| labels.0.len());
+        let count = labelled.labels.as_ref().map_or(0, |labels| labels.solved.len());
         if count != least {
             self.methods.clear();
         }

@@ -39,7 +39,9 @@ impl<'a> Course<'a> {
         for instance in 0..instances.count() {
             interrupt::check()?;
             if let Some(name) = instances.nan_in(instance) {
-                return Err(Error::Input(format!("parameter {name:?} holds NaN in instance {instance}")));
+                return Err(Error::Input(format!(
+                    "parameter {name:?} holds NaN in instance {instance}: leave such instances out"
+                )));
             }
         }
         let mut order: Vec<_> = (0..instances.count()).collect();

@@ -30,8 +30,12 @@ pub struct Quota {
     pub seconds: f64,
 }
 
-/// By instance.
-pub struct Labels(pub HashMap<usize, Label>);
+pub struct Labels {
+    /// By instance.
+    pub solved: HashMap<usize, Label>,
+    /// The instances that were tried, and have no solution.
+    pub unsolved: Vec<usize>,
+}
 
 impl Labels {
     /// Solves the instances in `order` until `quota` is met. Also returns those that it solved.
@@ -67,13 +71,14 @@ impl Labels {
             order[0],
             statuses[0].cause_and_remedy()
         );
-        let solved = order.iter().copied().filter(|instance| labels.contains_key(instance)).collect();
-        Ok((solved, Self(labels)))
+        let (solved, unsolved) =
+            order[..statuses.len()].iter().partition(|instance| labels.contains_key(instance));
+        Ok((solved, Self { solved: labels, unsolved }))
     }
 
     /// The solution of an instance that [`find`](Self::find) returned.
     pub fn of(&self, instance: usize) -> &Label {
-        &self.0[&instance]
+        &self.solved[&instance]
     }
 }
 

@@ -6,6 +6,7 @@
 mod adam;
 mod archive;
 mod checkpoint;
+mod class;
 mod constants;
 mod course;
 mod crew;
@@ -19,12 +20,14 @@ mod method;
 mod mlp;
 mod network;
 mod primal_dual;
+mod probing;
 mod race;
 mod report;
 mod score;
 mod selection;
 mod solver;
 mod staff;
+mod statistics;
 mod switch;
 #[cfg(test)]
 mod testing;

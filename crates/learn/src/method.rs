@@ -1,5 +1,7 @@
 //! The ways of learning a solver, and what each must provide.
 
+use std::ops::RangeInclusive;
+
 use karush_core::{Error, Result, require};
 use karush_expr::Family;
 use serde::{Deserialize, Serialize};
@@ -122,4 +124,16 @@ pub(crate) trait Recipe {
 
     /// Every prediction calls this, so it should be quick. It refuses constants that do not fit.
     fn network<'a>(&'a self, family: &'a Family, constants: &'a Constants) -> Result<Box<dyn Network + 'a>>;
+}
+
+/// Refuses a setting that counts, if it is out of `range`.
+pub(crate) fn check_count(name: &str, count: usize, range: RangeInclusive<usize>) -> Result<()> {
+    require!(range.contains(&count), "{name} must be from {} to {}, not {count}", range.start(), range.end());
+    Ok(())
+}
+
+/// Refuses a setting that measures, if it is negative or not finite.
+pub(crate) fn check_size(name: &str, size: f64) -> Result<()> {
+    require!(size >= 0.0 && size.is_finite(), "{name} must be finite and not negative, but is {size}");
+    Ok(())
 }

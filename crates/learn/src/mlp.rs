@@ -9,6 +9,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use karush_core::{Result, require};
 use rand::{Rng, RngExt};
 
+use crate::method::check_count;
 use crate::network::Tensor;
 
 const MAX_WIDTH: usize = 4096;
@@ -24,6 +25,10 @@ pub struct Pass {
 }
 
 impl Pass {
+    pub fn inputs(&self) -> &[f32] {
+        &self.layers[0]
+    }
+
     pub fn outputs(&self) -> &[f32] {
         self.layers.last().expect("there is at least the input")
     }
@@ -31,8 +36,7 @@ impl Pass {
 
 impl Mlp {
     pub fn check_width(width: usize) -> Result<()> {
-        require!((1..=MAX_WIDTH).contains(&width), "width must be from 1 to {MAX_WIDTH}, not {width}");
-        Ok(())
+        check_count("width", width, 1..=MAX_WIDTH)
     }
 
     /// With two hidden layers of this `width`, unless that is too large.

@@ -54,7 +54,7 @@ pub trait Network: Sync {
     }
 
     /// Begins to train on one piece.
-    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Box<dyn Lesson + 'a>>;
+    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Lesson<'a>>;
 
     /// Shows `visit` the iterate of one piece after every step.
     fn run(
@@ -66,15 +66,16 @@ pub trait Network: Sync {
     ) -> Result<()>;
 }
 
-/// One piece of a batch, on its way through training.
-pub trait Lesson: Send {
-    /// Goes through the next window, and adds the gradient of its loss, summed over the instances.
-    fn learn(&mut self, weights: &[f32], gradient: &mut [f32]) -> Result<()>;
+/// One piece of a batch, on its way through training. A call goes through the next window at some weights. It
+/// adds the gradient of the loss, summed over the instances, and returns that loss if it selects the network.
+pub type Lesson<'a> = Box<dyn FnMut(&[f32], &mut [f32], Threads) -> Result<f64> + Send + 'a>;
 
-    /// That loss, for a network that is selected by it.
-    fn loss(&self) -> f64 {
-        f64::NAN
-    }
+/// The threads that a lesson may use. Its result does not depend on them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Threads {
+    /// The others have pieces of their own.
+    One,
+    All,
 }
 
 impl dyn Network + '_ {
@@ -91,67 +92,5 @@ impl dyn Network + '_ {
             || (),
             |(), (piece, out)| work(piece, out),
         )
-    }
-}
-
-/// The pieces of one batch, wherever they run.
-pub trait Pieces {
-    /// Goes through the next window. Writes each piece's gradient in turn, and returns their losses.
-    fn learn(&mut self, weights: &[f32], gradients: &mut Vec<f32>) -> Result<Vec<f64>>;
-}
-
-/// A lesson for each piece of `batch`, to run on this process's threads.
-pub fn lessons<'a>(
-    network: &'a dyn Network,
-    course: &'a Course,
-    batch: &'a [usize],
-) -> Result<Vec<Box<dyn Lesson + 'a>>> {
-    batch.chunks(network.piece_len()).map(|piece| network.lesson(course, piece)).collect()
-}
-
-impl<'a> Pieces for Vec<Box<dyn Lesson + 'a>> {
-    fn learn(&mut self, weights: &[f32], gradients: &mut Vec<f32>) -> Result<Vec<f64>> {
-        gradients.resize(self.len() * weights.len(), 0.0);
-        let learn = |(): &mut (), (lesson, gradient): (&mut Box<dyn Lesson + 'a>, &mut [f32])| {
-            gradient.fill(0.0);
-            lesson.learn(weights, gradient)
-        };
-        threads::for_each(self.iter_mut().zip(gradients.chunks_mut(weights.len())), || (), learn)?;
-        Ok(self.iter().map(|lesson| lesson.loss()).collect())
-    }
-}
-
-/// One batch in training.
-pub struct Class<'a> {
-    pieces: Box<dyn Pieces + 'a>,
-    instances: usize,
-    losses: Vec<f64>,
-}
-
-impl<'a> Class<'a> {
-    pub fn new(network: &'a dyn Network, course: &'a Course, batch: &'a [usize]) -> Result<Self> {
-        Ok(Self::of(lessons(network, course, batch)?, batch.len()))
-    }
-
-    pub fn of(pieces: impl Pieces + 'a, instances: usize) -> Self {
-        Self { pieces: Box::new(pieces), instances, losses: Vec::new() }
-    }
-
-    /// The mean gradient of the next window. `room` is kept from call to call.
-    pub fn gradient<'r>(&mut self, weights: &[f32], room: &'r mut Vec<f32>) -> Result<&'r [f32]> {
-        self.losses = self.pieces.learn(weights, room)?;
-        // The sum is in the pieces' own order, so it does not depend on who ran which.
-        let (mean, others) = room.split_at_mut(weights.len());
-        for other in others.chunks(weights.len()) {
-            mean.iter_mut().zip(other).for_each(|(sum, term)| *sum += term);
-        }
-        let share = (self.instances as f32).recip();
-        mean.iter_mut().for_each(|sum| *sum *= share);
-        Ok(mean)
-    }
-
-    /// The sum of the losses of the last window.
-    pub fn loss(&self) -> f64 {
-        self.losses.iter().sum()
     }
 }

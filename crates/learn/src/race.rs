@@ -6,10 +6,12 @@ use karush_nonlinear::Finished;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use crate::course::Course;
 use crate::labels::Label;
 use crate::learn::School;
-use crate::score::mean;
+use crate::probing::move_to_start;
 use crate::solver::finish_from;
+use crate::statistics::mean;
 use crate::timing::{lenient, timed};
 use crate::{Method, PrimalDual, Solver, WarmStart};
 
@@ -39,36 +41,49 @@ fn candidates() -> [(Method, f64); 2] {
 }
 
 /// Trains the methods that could win, and returns the fastest. If a cold start wins, the solver is marked so.
+/// A method that cannot be trained is passed over, unless none can.
 pub fn run(school: &mut School) -> Result<Solver> {
     let heat = Heat::new(school)?;
     let mut race =
         vec![Entrant { start: "cold".into(), seconds: heat.cold_seconds, excess: 0.0, qualified: true }];
-    let (mut lead, mut fastest) = (heat.cold_seconds, f64::INFINITY);
-    let mut winner = None;
+    let (mut lead, mut fastest, mut has_winner, mut first_fault) =
+        (heat.cold_seconds, f64::INFINITY, false, None);
     for (method, share) in candidates() {
-        if race.len() > 1
-            && !(school.time_used() < share && heat.could_beat(school, &method, CLEAR_LEAD * lead)?)
-        {
-            continue;
-        }
-        let solver = match school.train(&method, share) {
-            Err(Error::Numerical(_)) if race.len() > 1 => continue,
-            outcome => outcome?,
+        let rival = (race.len() > 1).then_some(CLEAR_LEAD * lead);
+        let solver = match heat.train(school, &method, share, rival)? {
+            Outcome::Trained(solver) => *solver,
+            Outcome::Outrun => continue,
+            Outcome::Unfit(fault) => {
+                first_fault.get_or_insert(fault);
+                continue;
+            }
         };
         let entrant = heat.enter(&solver)?;
         let leads = entrant.qualified && entrant.seconds <= CLEAR_LEAD * lead;
         if leads {
-            (lead, winner) = (entrant.seconds, Some(method));
+            (lead, has_winner) = (entrant.seconds, true);
         }
-        if leads || (winner.is_none() && entrant.seconds < fastest) {
+        if leads || (!has_winner && entrant.seconds < fastest) {
             (fastest, school.best) = (entrant.seconds, Some(solver));
         }
         race.push(entrant);
         if let Some(best) = &mut school.best {
-            (best.record.race, best.record.starts_cold) = (race.clone(), winner.is_none());
+            (best.record.race, best.record.starts_cold) = (race.clone(), !has_winner);
         }
     }
-    Ok(school.best.take().expect("the first method always runs"))
+    match first_fault {
+        Some(fault) if race.len() == 1 => Err(fault),
+        _ => Ok(school.best.take().expect("a method has entered")),
+    }
+}
+
+/// What came of a candidate.
+enum Outcome {
+    Trained(Box<Solver>),
+    /// It could not win, or there is no time left for it.
+    Outrun,
+    /// It does not suit the family, or it diverged.
+    Unfit(Error),
 }
 
 /// The instances of the race, and how a cold solve does on them.
@@ -84,34 +99,47 @@ struct Heat<'a> {
 
 impl<'a> Heat<'a> {
     fn new(school: &School<'a>) -> Result<Self> {
-        let course = school.course;
+        let Course { instances: all, validation, labels, .. } = school.course;
+        let labels = labels.as_ref().expect("a race has labels");
         let cold =
             |instances: &Instances| timed(instances, || karush_nonlinear::solve(instances, &lenient()));
-        let (_, seconds) =
-            cold(&course.instances.select(&course.validation[..course.validation.len().min(4)]))?;
-        let chosen =
-            &course.validation[..course.validation.len().min(((HEAT_SECONDS / seconds) as usize).max(8))];
-        let instances = course.instances.select(chosen);
+        let (_, seconds) = cold(&all.select(&validation[..validation.len().min(4)]))?;
+        let solved = &validation[..validation.len().min(((HEAT_SECONDS / seconds) as usize).max(8))];
+        // A prediction only delays an instance that has no solution, so those take part in their proportion.
+        let unsolved = (solved.len() * labels.unsolved.len() / labels.solved.len()).min(solved.len());
+        let instances = all.select(&[solved, &labels.unsolved[..unsolved]].concat());
         let (cold, cold_seconds) = cold(&instances)?;
 
-        let labels =
-            chosen.iter().map(|&instance| course.labels.as_ref().expect("a race has labels").of(instance));
-        let rows = Label::rows(labels);
-        let solutions = Array2::from_shape_vec((chosen.len(), rows.len() / chosen.len()), rows);
-        let solutions = solutions.expect("a row for each instance").into_dyn();
+        let mut rows = Label::rows(solved.iter().map(|&instance| labels.of(instance)));
+        let shape = (instances.count(), rows.len() / solved.len());
+        rows.resize(shape.0 * shape.1, f64::NAN);
+        let solutions = Array2::from_shape_vec(shape, rows).expect("a row for each instance").into_dyn();
         let (_, least_seconds) = timed(&instances, || finish_from(&instances, &solutions, &lenient()))?;
         Ok(Self { range: objective_range(&instances, &cold), instances, cold, cold_seconds, least_seconds })
     }
 
-    /// Whether `method` suits the family, and would take less than `seconds` if its predictions were perfect.
-    fn could_beat(&self, school: &mut School, method: &Method, seconds: f64) -> Result<bool> {
+    /// Trains by `method` until `share` of the time has passed. If there is a `rival` time, it must be able to
+    /// beat that with perfect predictions.
+    fn train(&self, school: &mut School, method: &Method, share: f64, rival: Option<f64>) -> Result<Outcome> {
+        if rival.is_some() && school.time_used() >= share {
+            return Ok(Outcome::Outrun);
+        }
         let progress =
             match method.recipe().check(self.instances.family()).and_then(|()| school.progress(method)) {
-                Err(Error::Input(_) | Error::Numerical(_)) => return Ok(false),
+                Err(fault @ (Error::Input(_) | Error::Numerical(_))) => return Ok(Outcome::Unfit(fault)),
                 outcome => outcome?,
             };
-        let solver = school.solver(method, &progress);
-        Ok(timed(&self.instances, || solver.guesses(&self.instances))?.1 + self.least_seconds < seconds)
+        if let Some(rival) = rival {
+            let untrained = school.solver(method, &progress);
+            if timed(&self.instances, || untrained.guesses(&self.instances))?.1 + self.least_seconds >= rival
+            {
+                return Ok(Outcome::Outrun);
+            }
+        }
+        match school.train(method, share) {
+            Err(fault @ Error::Numerical(_)) => Ok(Outcome::Unfit(fault)),
+            outcome => Ok(Outcome::Trained(Box::new(outcome?))),
+        }
     }
 
     fn enter(&self, solver: &Solver) -> Result<Entrant> {
@@ -132,12 +160,10 @@ impl<'a> Heat<'a> {
 
 /// It moves with the objective's scale, and not with its offset.
 fn objective_range(instances: &Instances, cold: &Solution) -> f64 {
-    let (mut probe, mut start) = (Probe::new(instances.family()), vec![0.0; instances.family().variables()]);
+    let mut probe = Probe::new(instances.family());
     let optima = || cold.value.iter().copied().filter(|value| value.is_finite());
     let falls = cold.value.iter().enumerate().map(|(instance, optimum)| {
-        probe.load(instances, &[instance]);
-        probe.start(&mut start);
-        probe.move_to(&start);
+        move_to_start(&mut probe, instances, &[instance]);
         (probe.objective().lane(0)[0] - optimum).abs()
     });
     let (fall, centre) = (mean(falls.filter(|fall| fall.is_finite())), mean(optima()));

@@ -8,7 +8,8 @@ use ndarray::{ArrayD, ArrayView1};
 use serde::Serialize;
 
 use crate::Solver;
-use crate::score::{Score, largest, mean};
+use crate::score::Score;
+use crate::statistics::{largest, mean};
 use crate::timing::{lenient, timed};
 
 /// The most scores held at once.

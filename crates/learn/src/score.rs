@@ -4,6 +4,8 @@ use karush_core::Result;
 use karush_expr::{Family, Instances, Probe};
 
 use crate::network::Network;
+use crate::probing::move_to_start;
+use crate::statistics::{largest, mean};
 
 /// One instance's figures. A violation is `|c|` or `max(g, 0)`; the bounds always hold.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -39,9 +41,8 @@ impl dyn Network + '_ {
     ) -> Result<Vec<Score>> {
         let (family, mut scores) = (instances.family(), vec![Score::default(); chosen.len() * steps.len()]);
         self.for_pieces(chosen, &mut scores, |piece, scores| {
-            let (mut probe, mut start) = (Probe::new(family), vec![0.0; piece.len() * family.variables()]);
-            probe.load(instances, piece);
-            probe.start(&mut start);
+            let mut probe = Probe::new(family);
+            let start = move_to_start(&mut probe, instances, piece);
             let mut score = |step: usize, points: &[f64]| {
                 if let Ok(column) = steps.binary_search(&step) {
                     probe.move_to(points);
@@ -55,22 +56,4 @@ impl dyn Network + '_ {
         })?;
         Ok(scores)
     }
-}
-
-/// The mean, or zero of nothing.
-pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
-    let (sum, count) = values.fold((0.0, 0usize), |(sum, count), value| (sum + value, count + 1));
-    sum / count.max(1) as f64
-}
-
-/// The median of those sizes that are positive and finite, or 1 if none is.
-pub fn median(sizes: impl Iterator<Item = f64>) -> f64 {
-    let mut sizes: Vec<_> = sizes.filter(|size| size.is_normal()).collect();
-    sizes.sort_by(f64::total_cmp);
-    sizes.get(sizes.len() / 2).copied().unwrap_or(1.0)
-}
-
-/// The largest of zero and the values. It is NaN if any is.
-pub fn largest(values: impl Iterator<Item = f64>) -> f64 {
-    values.fold(0.0, |most, value| if value > most || value.is_nan() { value } else { most })
 }

@@ -2,8 +2,9 @@
 
 use karush_core::Result;
 
-use crate::score::{Score, mean};
+use crate::score::Score;
 use crate::staff::Staff;
+use crate::statistics::mean;
 
 /// A network is acceptable if an instance's worst violation is on average within this many slacks.
 const ACCEPTABLE: f64 = 2.0;

@@ -5,9 +5,10 @@ use std::time::Instant;
 use karush_core::{Result, threads};
 
 use crate::Method;
+use crate::class::Class;
 use crate::course::Course;
 use crate::crew::Remote;
-use crate::network::{Class, Network};
+use crate::network::Network;
 use crate::score::Score;
 use crate::train::Progress;
 

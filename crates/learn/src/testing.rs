@@ -7,9 +7,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::Method;
+use crate::class::Class;
 use crate::course::Course;
 use crate::labels::Quota;
-use crate::network::Class;
 
 const VARIABLES: usize = 5;
 

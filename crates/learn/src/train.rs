@@ -3,14 +3,13 @@
 use std::f64::consts::PI;
 use std::time::Instant;
 
-use karush_core::Result;
+use karush_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::adam::Adam;
 use crate::constants::Constants;
 use crate::course::{Course, Draw};
 use crate::method::Schedule;
-
 use crate::selection::{Rank, Selection, Trial};
 use crate::staff::Staff;
 use crate::{Epoch, Method, Training};
@@ -44,7 +43,7 @@ impl Progress {
     pub fn new(method: &Method, course: &Course) -> Result<Self> {
         let constants = method.recipe().measure(course)?;
         if !constants.are_finite() {
-            return Err(karush_core::Error::Numerical("the instances overflow: rescale the family".into()));
+            return Err(Error::Numerical("the instances overflow: rescale the family".into()));
         }
         let best = method
             .recipe()

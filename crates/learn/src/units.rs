@@ -5,7 +5,9 @@ use karush_expr::Probe;
 
 use crate::constants::Constants;
 use crate::course::Course;
-use crate::score::{Score, mean, median};
+use crate::probing::move_to_start;
+use crate::score::Score;
+use crate::statistics::{mean, median};
 
 const OBJECTIVE: &str = "units.objective";
 /// How far from the start derivatives are also measured, as they may vanish there.
@@ -16,13 +18,11 @@ pub const NEARBY: f64 = 0.1;
 /// A gradient whose entries are uniform on `[0, 1]`, as in the papers' families, has unit 1.
 pub fn measure(course: &Course) -> Result<Constants> {
     let family = course.family();
-    let (mut probe, mut point) = (Probe::new(family), vec![0.0; family.variables()]);
-    let mut sizes = Vec::new();
+    let (mut probe, mut sizes) = (Probe::new(family), Vec::new());
     for &instance in course.validation.iter().chain(&course.training) {
         interrupt::check()?;
-        probe.load(course.instances, &[instance]);
-        probe.start(&mut point);
-        let at_start = gradient_size(&mut probe, &point);
+        let mut point = move_to_start(&mut probe, course.instances, &[instance]);
+        let at_start = gradient_size(&mut probe);
         require!(
             at_start.is_finite() && Score::at(&mut probe, family, 0).is_finite(),
             "the objective, its gradient or a constraint is not finite at the start of instance {instance}: \
@@ -30,7 +30,8 @@ pub fn measure(course: &Course) -> Result<Constants> {
         );
         point.iter_mut().zip([1.0, -0.6, 0.8].iter().cycle()).for_each(|(y, way)| *y += NEARBY * way);
         family.project(&mut point);
-        sizes.push(at_start.max(0.5 * gradient_size(&mut probe, &point)));
+        probe.move_to(&point);
+        sizes.push(at_start.max(0.5 * gradient_size(&mut probe)));
     }
     let mut constants = Constants::default();
     constants.insert(OBJECTIVE, [3f64.sqrt() * median(sizes.into_iter())]);
@@ -51,7 +52,6 @@ pub fn objective(constants: &Constants) -> Result<f64> {
 }
 
 /// The root mean square of the objective's gradient.
-fn gradient_size(probe: &mut Probe, point: &[f64]) -> f64 {
-    probe.move_to(point);
+fn gradient_size(probe: &mut Probe) -> f64 {
     mean(probe.objective_gradient().lane(0).iter().map(|entry| entry * entry)).sqrt()
 }

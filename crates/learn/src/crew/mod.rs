@@ -16,10 +16,10 @@ pub use worker::Worker;
 
 use crate::Method;
 use crate::archive::Archive;
+use crate::class::Pieces;
 use crate::constants::Constants;
 use crate::course::Course;
 use crate::labels::Label;
-use crate::network::Pieces;
 use crate::score::Score;
 
 /// Some [`Worker`]s, wherever they run. One may be lost and made anew at any time.

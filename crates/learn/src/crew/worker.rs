@@ -8,9 +8,10 @@ use karush_expr::Instances;
 use super::message::{self, Job, LABELS, LOSSES, RELEASE, REPLY, WEIGHTS};
 use crate::Method;
 use crate::archive::Archive;
+use crate::class::{Pieces, lessons};
 use crate::course::Course;
 use crate::labels::{self, Label, Labels};
-use crate::network::{self, Network, Pieces};
+use crate::network::Network;
 
 /// Does the jobs that a [`Crew`](super::Crew) carries.
 ///
@@ -95,12 +96,13 @@ impl Desk {
         mut windows: usize,
     ) -> Result<Archive> {
         let rows = job.has_tensor(LABELS).then(|| job.tensor(LABELS, None)).transpose()?;
-        let labels = rows.map(|rows| {
-            Labels(chosen.iter().copied().zip(Label::from_rows(instances.family(), &rows)).collect())
+        let labels = rows.map(|rows| Labels {
+            solved: chosen.iter().copied().zip(Label::from_rows(instances.family(), &rows)).collect(),
+            unsolved: Vec::new(),
         });
         let course = Course::whole(instances, chosen.to_vec(), labels);
         let (mut pieces, mut history) =
-            (network::lessons(network, &course, chosen)?, job.tensor::<f32>(WEIGHTS, None)?);
+            (lessons(network, &course, chosen)?, job.tensor::<f32>(WEIGHTS, None)?);
         let (len, mut gradients) = (history.len() / windows.max(1), Vec::new());
         loop {
             let mut reply = Archive::default();

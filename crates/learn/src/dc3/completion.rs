@@ -19,7 +19,8 @@ use karush_core::{Result, interrupt};
 use karush_expr::{Family, Instances, Probe, ProductProbe};
 
 use super::partition::Partition;
-use crate::score::largest;
+use crate::probing::move_to_start;
+use crate::statistics::largest;
 
 /// Newton's method ends at a step of this relative size.
 const CONVERGED: f64 = 1e-11;
@@ -52,11 +53,7 @@ impl<'f> Completion<'f> {
 
     /// Turns to `instance`. Gives its start, and the basis there.
     pub fn load(&mut self, instances: &Instances, instance: usize) -> Result<(Vec<f64>, Basis)> {
-        let mut start = vec![0.0; self.family.variables()];
-        self.probe.load(instances, &[instance]);
-        self.probe.start(&mut start);
-        self.probe.move_to(&start);
-        Ok((start, self.factor()?))
+        Ok((move_to_start(&mut self.probe, instances, &[instance]), self.factor()?))
     }
 
     /// Solves for the completed variables in `y`, given the basis at a point nearby. On success the probe is

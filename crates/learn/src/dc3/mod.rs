@@ -15,12 +15,10 @@ mod partition;
 mod tests;
 mod violation;
 
-use std::sync::OnceLock;
-
 use completion::Completion;
 use head::Head;
 use karush_core::{Result, require};
-use karush_expr::{Family, Instances, Products};
+use karush_expr::{Family, Instances};
 use partition::Partition;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
@@ -28,9 +26,10 @@ use serde::{Deserialize, Serialize};
 use crate::constants::Constants;
 use crate::course::Course;
 use crate::features::Features;
-use crate::method::{Recipe, Schedule};
-use crate::mlp::Mlp;
+use crate::method::{Recipe, Schedule, check_count, check_size};
+use crate::mlp::{Mlp, Pass};
 use crate::network::{Iterate, Lesson, Network, Tensor};
+use crate::probing::LazyProducts;
 use crate::selection::Selection;
 use crate::units;
 
@@ -71,14 +70,10 @@ impl Dc3 {
 impl Recipe for Dc3 {
     fn check(&self, family: &Family) -> Result<()> {
         let Self { penalty, slack, steps, .. } = *self;
-        for (name, value) in [("penalty", penalty), ("slack", slack)] {
-            require!(
-                value >= 0.0 && value.is_finite(),
-                "{name} must be finite and not negative, but is {value}"
-            );
-        }
-        require!(steps <= MAX_STEPS, "steps must be at most {MAX_STEPS}, not {steps}");
-        partition::check_size(family)?;
+        check_size("penalty", penalty)?;
+        check_size("slack", slack)?;
+        check_count("steps", steps, 0..=MAX_STEPS)?;
+        partition::check_jacobian(family)?;
         let factors = if family.has_linear_equalities() {
             0
         } else {
@@ -108,7 +103,7 @@ impl Recipe for Dc3 {
     fn network<'a>(&'a self, family: &'a Family, constants: &'a Constants) -> Result<Box<dyn Network + 'a>> {
         let (features, partition) = (Features::new(family, constants)?, Partition::new(family, constants)?);
         let mlp = Mlp::two_hidden(features.len(), self.width, partition.free.len())?;
-        let (unit, products) = (units::objective(constants)?, OnceLock::new());
+        let (unit, products) = (units::objective(constants)?, LazyProducts::default());
         Ok(Box::new(Pipeline { settings: self, family, unit, features, mlp, partition, products }))
     }
 }
@@ -121,8 +116,28 @@ struct Pipeline<'a> {
     features: Features<'a>,
     mlp: Mlp,
     partition: Partition,
-    /// Only training needs them.
-    products: OnceLock<Products>,
+    products: LazyProducts,
+}
+
+impl Pipeline<'_> {
+    /// Runs the network on `piece`, and hands each instance's outputs to `work` as a head.
+    fn for_heads(
+        &self,
+        weights: &[f32],
+        instances: &Instances,
+        piece: &[usize],
+        mut work: impl FnMut(Head, &mut Completion, usize) -> Result<()>,
+    ) -> Result<Pass> {
+        let pass = self.mlp.forward(weights, self.features.of(instances, piece), piece.len());
+        let (mut completion, free) =
+            (Completion::new(self.family, &self.partition), self.partition.free.len());
+        for (lane, &instance) in piece.iter().enumerate() {
+            let head =
+                Head::new(&mut completion, instances, instance, &pass.outputs()[lane * free..][..free])?;
+            work(head, &mut completion, instance)?;
+        }
+        Ok(pass)
+    }
 }
 
 impl Network for Pipeline<'_> {
@@ -146,13 +161,20 @@ impl Network for Pipeline<'_> {
         Selection::Loss
     }
 
-    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Box<dyn Lesson + 'a>> {
-        if self.products.get().is_none() {
-            let products = Products::new(self.family)?;
-            self.products.get_or_init(|| products);
-        }
-        let products = self.products.get().expect("they were just made");
-        Ok(Box::new(Exercise { pipeline: self, products, instances: course.instances, piece, loss: 0.0 }))
+    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Lesson<'a>> {
+        let (products, instances) = (self.products.of(self.family)?, course.instances);
+        Ok(Box::new(move |weights, gradient, _| {
+            let (mut loss, mut adjoints) = (0.0, Vec::new());
+            let pass = self.for_heads(weights, instances, piece, |head, completion, instance| {
+                let mut products = products.probe(instances, &[instance]);
+                let (own, adjoint) = head.loss(completion, &mut products, self.settings, self.unit)?;
+                loss += own;
+                adjoints.extend(adjoint.iter().map(|&entry| entry as f32));
+                Ok(())
+            })?;
+            self.mlp.backward(weights, &pass, adjoints, gradient);
+            Ok(loss)
+        }))
     }
 
     fn run(
@@ -162,15 +184,10 @@ impl Network for Pipeline<'_> {
         piece: &[usize],
         visit: &mut dyn FnMut(Iterate),
     ) -> Result<()> {
-        let pass = self.mlp.forward(weights, self.features.of(instances, piece), piece.len());
-        let (mut completion, free) =
-            (Completion::new(self.family, &self.partition), self.partition.free.len());
         let mut paths = Vec::new();
-        for (lane, &instance) in piece.iter().enumerate() {
-            let head =
-                Head::new(&mut completion, instances, instance, &pass.outputs()[lane * free..][..free])?;
-            paths.push(head.path(&mut completion, self.settings)?);
-        }
+        self.for_heads(weights, instances, piece, |head, completion, _| {
+            head.path(completion, self.settings).map(|path| paths.push(path))
+        })?;
         let mut points = vec![0.0; piece.len() * self.family.variables()];
         for step in 1..=self.steps() {
             for (point, path) in points.chunks_mut(self.family.variables()).zip(&paths) {
@@ -182,39 +199,5 @@ impl Network for Pipeline<'_> {
             visit(Iterate { step, points: &points, multipliers: None });
         }
         Ok(())
-    }
-}
-
-/// One piece of a batch.
-struct Exercise<'a> {
-    pipeline: &'a Pipeline<'a>,
-    products: &'a Products,
-    instances: &'a Instances<'a>,
-    piece: &'a [usize],
-    loss: f64,
-}
-
-impl Lesson for Exercise<'_> {
-    fn learn(&mut self, weights: &[f32], gradient: &mut [f32]) -> Result<()> {
-        let Self { pipeline, products, instances, piece, .. } = *self;
-        let Pipeline { settings, family, unit, features, mlp, partition, .. } = pipeline;
-        let pass = mlp.forward(weights, features.of(instances, piece), piece.len());
-        let (mut completion, free) = (Completion::new(family, partition), partition.free.len());
-        let mut adjoints = Vec::new();
-        self.loss = 0.0;
-        for (lane, &instance) in piece.iter().enumerate() {
-            let head =
-                Head::new(&mut completion, instances, instance, &pass.outputs()[lane * free..][..free])?;
-            let mut products = products.probe(instances, &[instance]);
-            let (loss, adjoint) = head.loss(&mut completion, &mut products, settings, *unit)?;
-            self.loss += loss;
-            adjoints.extend(adjoint.iter().map(|&entry| entry as f32));
-        }
-        mlp.backward(weights, &pass, adjoints, gradient);
-        Ok(())
-    }
-
-    fn loss(&self) -> f64 {
-        self.loss
     }
 }

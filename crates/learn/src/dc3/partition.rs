@@ -6,6 +6,7 @@ use karush_core::{Result, require};
 use karush_expr::{Family, Instances, Probe};
 
 use crate::constants::Constants;
+use crate::probing::move_to_start;
 
 pub const ROWS: &str = "completion.rows";
 pub const COMPLETED: &str = "completion.variables";
@@ -66,7 +67,7 @@ impl Partition {
 }
 
 /// Refuses a family whose Jacobian is needed and too large.
-pub fn check_size(family: &Family) -> Result<()> {
+pub fn check_jacobian(family: &Family) -> Result<()> {
     let (rows, columns) = (family.constraints(), family.variables());
     require!(
         family.equalities() == 0 || rows <= MAX_JACOBIAN / columns,
@@ -82,14 +83,12 @@ fn weighed_jacobian(instances: &Instances, instance: usize) -> Result<Mat<f64>> 
     if family.equalities() == 0 {
         return Ok(Mat::new());
     }
-    let (mut probe, mut start) = (Probe::new(family), vec![0.0; family.variables()]);
-    let (mut jacobian, (lb, ub)) = (Table::zeros(family.constraints(), start.len()), family.bounds());
-    probe.load(instances, &[instance]);
-    probe.start(&mut start);
-    probe.move_to(&start);
+    let (mut probe, (lb, ub)) = (Probe::new(family), family.bounds());
+    let mut jacobian = Table::zeros(family.constraints(), family.variables());
+    move_to_start(&mut probe, instances, &[instance]);
     probe.jacobian(&mut jacobian)?;
     let weighed = |i: usize, j: usize| jacobian.row(i)[j] * (ub[j] - lb[j]).min(WIDEST);
-    let mut matrix = Mat::from_fn(family.equalities(), start.len(), weighed);
+    let mut matrix = Mat::from_fn(family.equalities(), family.variables(), weighed);
     require!(
         matrix.is_all_finite(),
         "the equalities' derivatives are not finite at the start of instance {instance}"

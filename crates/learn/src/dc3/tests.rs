@@ -1,5 +1,6 @@
 //! The gradient through completion and correction, against finite differences.
 
+use karush_expr::Products;
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 

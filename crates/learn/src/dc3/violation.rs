@@ -12,7 +12,7 @@ use karush_core::Result;
 use karush_expr::ProductProbe;
 
 use super::completion::{Basis, Completion};
-use crate::score::largest;
+use crate::statistics::largest;
 
 /// A completed point, and its violation.
 pub struct Point {

@@ -18,8 +18,11 @@ pub mod reference;
 mod tile;
 
 use bytemuck::Zeroable;
+use karush_core::{Result, threads};
 use rand::{Rng, RngExt};
 use tile::{TILE, Tile};
+
+use crate::network::Threads;
 
 const HIDDEN: usize = 20;
 const GATES: usize = 4 * HIDDEN;
@@ -157,20 +160,39 @@ impl Tape {
     /// Adds to `gradient` the derivative in the weights of `sum(adjoints * outputs)`, over all steps since
     /// [`begin`](Self::begin), which must fit its depth. `adjoints` runs step by step. This uses up the
     /// record.
-    pub fn backward(&mut self, weights: &[f32], adjoints: &[f32], gradient: &mut [f32]) {
-        let (weights, arch) = (Weights::new(weights), pulp::Arch::new());
-        let coordinates = adjoints.len() / self.steps;
-        let mut seeds = Vec::with_capacity(self.steps);
-        for (ring, first) in self.records.chunks_mut(self.ring).zip((0..coordinates).step_by(TILE)) {
+    pub fn backward(
+        &mut self,
+        weights: &[f32],
+        adjoints: &[f32],
+        gradient: &mut [f32],
+        threads: Threads,
+    ) -> Result<()> {
+        let (steps, coordinates) = (self.steps, adjoints.len() / self.steps);
+        let sweep = |(ring, first): (&mut [Record], usize), gradient: &mut [f32]| {
             let tile = first..coordinates.min(first + TILE);
-            seeds.clear();
-            seeds.extend(adjoints.chunks(coordinates).map(|step| Tile::padded(&step[tile.clone()])));
-            arch.dispatch(backward::Sweep {
-                weights,
-                records: &mut ring[..=self.steps],
-                seeds: &seeds,
-                gradient,
-            });
+            let seeds =
+                &Vec::from_iter(adjoints.chunks(coordinates).map(|step| Tile::padded(&step[tile.clone()])));
+            let (weights, records) = (Weights::new(weights), &mut ring[..=steps]);
+            pulp::Arch::new().dispatch(backward::Sweep { weights, records, seeds, gradient });
+        };
+        let tiles = self.records.chunks_mut(self.ring).zip((0..coordinates).step_by(TILE));
+        if threads == Threads::One {
+            tiles.for_each(|tile| sweep(tile, gradient));
+            return Ok(());
         }
+        // A tile adds once to each entry, so summing the tiles' own gradients in order rounds as the above does.
+        let mut own = vec![0.0; tiles.len() * gradient.len()];
+        threads::for_each(
+            tiles.zip(own.chunks_mut(gradient.len())),
+            || (),
+            |(), (tile, own)| {
+                sweep(tile, own);
+                Ok(())
+            },
+        )?;
+        for own in own.chunks(gradient.len()) {
+            gradient.iter_mut().zip(own).for_each(|(sum, term)| *sum += term);
+        }
+        Ok(())
     }
 }

@@ -9,11 +9,9 @@ mod sizes;
 mod start;
 mod walk;
 
-use std::sync::OnceLock;
-
 use backward::Adjoints;
 use karush_core::{Result, require};
-use karush_expr::{Family, Instances, Products};
+use karush_expr::{Family, Instances};
 use rand_chacha::ChaCha8Rng;
 use scales::Scales;
 use serde::{Deserialize, Serialize};
@@ -21,8 +19,9 @@ use walk::{Iteration, State, row};
 
 use crate::constants::Constants;
 use crate::course::Course;
-use crate::method::{Recipe, Schedule};
+use crate::method::{Recipe, Schedule, check_count};
 use crate::network::{Iterate, Lesson, Network, Tensor};
+use crate::probing::LazyProducts;
 use crate::selection::Selection;
 use crate::units;
 
@@ -48,7 +47,7 @@ impl Default for PrimalDual {
 impl Recipe for PrimalDual {
     fn check(&self, family: &Family) -> Result<()> {
         let (steps, coordinates) = (self.steps, family.variables() + family.constraints());
-        require!((1..=MAX_STEPS).contains(&steps), "steps must be from 1 to {MAX_STEPS}, not {steps}");
+        check_count("steps", steps, 1..=MAX_STEPS)?;
         require!(
             coordinates <= MAX_RECORDED / steps,
             "{coordinates} variables and constraints over {steps} steps are past the limit of {MAX_RECORDED} \
@@ -70,7 +69,7 @@ impl Recipe for PrimalDual {
 
     fn network<'a>(&'a self, family: &'a Family, constants: &'a Constants) -> Result<Box<dyn Network + 'a>> {
         let scales = Scales::read(family, constants)?;
-        Ok(Box::new(Stepper { family, scales, steps: self.steps, products: OnceLock::new() }))
+        Ok(Box::new(Stepper { family, scales, steps: self.steps, products: LazyProducts::default() }))
     }
 }
 
@@ -78,7 +77,7 @@ struct Stepper<'a> {
     family: &'a Family,
     scales: Scales,
     steps: usize,
-    products: OnceLock<Products>,
+    products: LazyProducts,
 }
 
 impl Network for Stepper<'_> {
@@ -102,12 +101,20 @@ impl Network for Stepper<'_> {
         Selection::Loss
     }
 
-    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Box<dyn Lesson + 'a>> {
-        let products = match self.products.get() {
-            Some(known) => known,
-            None => Products::new(self.family).map(|found| self.products.get_or_init(|| found))?,
-        };
-        Ok(Box::new(Unrolling { stepper: self, products, instances: course.instances, piece, loss: 0.0 }))
+    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Lesson<'a>> {
+        let (products, Self { family, scales, .. }) = (self.products.of(self.family)?, self);
+        Ok(Box::new(move |weights, gradient, _| {
+            let (iteration, mut states) = (Iteration::new(family, scales, weights), Vec::new());
+            iteration
+                .run(course.instances, piece, &scales.shift, |_, state, _| states.push(state.clone()))?;
+            Adjoints::add_gradient(
+                &iteration,
+                &states,
+                &mut products.probe(course.instances, piece),
+                gradient,
+            );
+            Ok(backward::loss(&states))
+        }))
     }
 
     fn run(
@@ -136,34 +143,6 @@ fn multipliers(iteration: &Iteration, state: &State) -> Vec<f64> {
             .chain(forces.iter().zip(iteration.free_forces(state, lane)).map(|(all, free)| all - free))
     };
     (0..state.lanes.len()).flat_map(of).map(|multiplier| iteration.scales.unit * multiplier).collect()
-}
-
-struct Unrolling<'a> {
-    stepper: &'a Stepper<'a>,
-    products: &'a Products,
-    instances: &'a Instances<'a>,
-    piece: &'a [usize],
-    loss: f64,
-}
-
-impl Lesson for Unrolling<'_> {
-    fn learn(&mut self, weights: &[f32], gradient: &mut [f32]) -> Result<()> {
-        let Stepper { family, scales, .. } = self.stepper;
-        let (iteration, mut states) = (Iteration::new(family, scales, weights), Vec::new());
-        iteration.run(self.instances, self.piece, &scales.shift, |_, state, _| states.push(state.clone()))?;
-        self.loss = backward::loss(&states);
-        Adjoints::add_gradient(
-            &iteration,
-            &states,
-            &mut self.products.probe(self.instances, self.piece),
-            gradient,
-        );
-        Ok(())
-    }
-
-    fn loss(&self) -> f64 {
-        self.loss
-    }
 }
 
 #[cfg(test)]

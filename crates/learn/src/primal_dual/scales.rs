@@ -16,7 +16,8 @@ use super::sizes::zero_weights;
 use super::walk::Iteration;
 use crate::constants::Constants;
 use crate::course::{Course, Draw};
-use crate::score::{mean, median};
+use crate::probing::move_to_start;
+use crate::statistics::{mean, median};
 use crate::units::{self, NEARBY};
 
 /// The instances that norms are measured on, and those that each point of the grid is tried on.
@@ -106,11 +107,8 @@ impl Survey {
         let mut signs = || {
             (0..lanes * family.variables()).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect::<Vec<_>>()
         };
-        let (mut probe, mut points, count) =
-            (Probe::new(family), vec![0.0; lanes * family.variables()], family.constraints());
-        probe.load(course.instances, chosen);
-        probe.start(&mut points);
-        probe.move_to(&points);
+        let (mut probe, count) = (Probe::new(family), family.constraints());
+        let mut points = move_to_start(&mut probe, course.instances, chosen);
         let values = entry_sizes(probe.constraints(), lanes);
         // Every other lane stays at the start, which is known to be inside the domain.
         let moved = points.chunks_mut(family.variables()).step_by(2).flatten();

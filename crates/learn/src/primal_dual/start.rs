@@ -9,7 +9,7 @@ use super::scales::Scales;
 use super::sizes::zero_weights;
 use super::walk::Iteration;
 use crate::course::{Course, Draw};
-use crate::score::mean;
+use crate::statistics::mean;
 
 /// The steps of a trial. The iteration is untrained, and must come close to its end.
 const STEPS: usize = 80;

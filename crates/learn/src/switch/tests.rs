@@ -92,7 +92,7 @@ fn the_meta_gradient_matches_finite_differences() {
     // The second window begins from the state that the first left.
     for (steps, points) in [(4, &path[3]), (3, &path[6])] {
         let mut meta_gradient = vec![0.0; weights.len()];
-        piece.learn(&weights, &mut meta_gradient).unwrap();
+        piece(&weights, &mut meta_gradient, crate::network::Threads::All).unwrap();
         let (firsts, mut inputs) = (references.clone(), vec![Vec::new(); INSTANCES]);
         for (reference, inputs) in references.iter_mut().zip(&mut inputs) {
             for _ in 0..steps {

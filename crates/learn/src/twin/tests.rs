@@ -123,7 +123,7 @@ fn check(family: &Family) -> Result<()> {
     let mut lesson = network.lesson(&course, &[0, 1])?;
     for theirs in theirs {
         let mut gradient = vec![0.0; weights.len()];
-        lesson.learn(&weights, &mut gradient)?;
+        lesson(&weights, &mut gradient, crate::network::Threads::One)?;
         for (&place, theirs) in places.iter().zip(theirs) {
             let ours = f64::from(gradient[place]);
             assert!(

@@ -14,7 +14,7 @@ pub use window::Window;
 use crate::constants::Constants;
 use crate::course::Course;
 use crate::lstm::{self, Disposition, Memory};
-use crate::method::{Recipe, Schedule};
+use crate::method::{Recipe, Schedule, check_count, check_size};
 use crate::network::{Iterate, Lesson, Network, Tensor};
 use crate::selection::Selection;
 use crate::units;
@@ -74,9 +74,9 @@ impl<R: Rule> Recipe for R {
     fn check(&self, family: &Family) -> Result<()> {
         let Horizon { slack, steps, unroll } = self.horizon();
         let coordinates: usize = R::coordinates(family).iter().sum();
-        require!(slack >= 0.0 && slack.is_finite(), "slack must be finite and not negative, but is {slack}");
-        require!((1..=MAX_STEPS).contains(&steps), "steps must be from 1 to {MAX_STEPS}, not {steps}");
-        require!((1..=MAX_UNROLL).contains(&unroll), "unroll must be from 1 to {MAX_UNROLL}, not {unroll}");
+        check_size("slack", slack)?;
+        check_count("steps", steps, 1..=MAX_STEPS)?;
+        check_count("unroll", unroll, 1..=MAX_UNROLL)?;
         require!(
             coordinates <= MAX_RECORDED / unroll,
             "{coordinates} coordinates unrolled by {unroll} are past the limit of {MAX_RECORDED} for their \
@@ -142,9 +142,29 @@ impl<R: Rule> Network for Optimizer<'_, R> {
         self.steps().div_ceil(self.rule.horizon().unroll)
     }
 
-    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Box<dyn Lesson + 'a>> {
-        let ((walk, memories), left) = (self.begin(course.instances, piece), self.rule.horizon());
-        Ok(Box::new(Piece { walk, memories, left, idle_windows: &self.idle_windows }))
+    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Lesson<'a>> {
+        let (mut walk, mut memories) = self.begin(course.instances, piece);
+        let Horizon { steps: mut left, unroll, .. } = self.rule.horizon();
+        let idle = || self.idle_windows.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Box::new(move |weights, gradient, threads| {
+            let (mut windows, steps) = (idle().pop().unwrap_or_default(), unroll.min(left));
+            left -= steps;
+            open(&mut windows, &memories, steps);
+            for _ in 0..steps {
+                interrupt::check()?;
+                walk.step(weights, &mut windows);
+                walk.record(&mut windows);
+            }
+            let share = weights.len() / windows.len();
+            let players = weights.chunks(share).zip(gradient.chunks_mut(share));
+            for ((window, memory), (weights, gradient)) in windows.iter_mut().zip(&mut memories).zip(players)
+            {
+                window.tape.remember(memory);
+                window.add_gradient(weights, steps, gradient, threads)?;
+            }
+            idle().push(windows);
+            Ok(f64::NAN)
+        }))
     }
 
     fn run(
@@ -161,38 +181,6 @@ impl<R: Rule> Network for Optimizer<'_, R> {
             walk.step(weights, &mut windows);
             visit(Iterate { step, points: walk.points(), multipliers: None });
         }
-        Ok(())
-    }
-}
-
-/// A few instances on their way through training.
-struct Piece<'a, W> {
-    walk: W,
-    memories: Vec<Memory>,
-    /// With the steps that are still to take.
-    left: Horizon,
-    idle_windows: &'a Mutex<Vec<Vec<Window>>>,
-}
-
-impl<W: Walk> Lesson for Piece<'_, W> {
-    fn learn(&mut self, weights: &[f32], gradient: &mut [f32]) -> Result<()> {
-        let idle = || self.idle_windows.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mut windows, steps) = (idle().pop().unwrap_or_default(), self.left.unroll.min(self.left.steps));
-        self.left.steps -= steps;
-        open(&mut windows, &self.memories, steps);
-        for _ in 0..steps {
-            interrupt::check()?;
-            self.walk.step(weights, &mut windows);
-            self.walk.record(&mut windows);
-        }
-        let share = weights.len() / windows.len();
-        let players = weights.chunks(share).zip(gradient.chunks_mut(share));
-        for ((window, memory), (weights, gradient)) in windows.iter_mut().zip(&mut self.memories).zip(players)
-        {
-            window.tape.remember(memory);
-            window.add_gradient(weights, steps, gradient);
-        }
-        idle().push(windows);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use karush_expr::{Family, Instances, Probe};
 
 use super::{OUTPUT_SCALE, Window};
+use crate::probing::move_to_start;
 
 /// How often a step that leaves the functions' domain is halved, before it is dropped.
 const HALVINGS: i32 = 8;
@@ -21,10 +22,8 @@ impl<'f> Path<'f> {
     /// Begins at the family's start.
     pub fn new(instances: &Instances<'f>, chosen: &[usize]) -> Self {
         let family = instances.family();
-        let (mut probe, mut points) = (Probe::new(family), vec![0.0; chosen.len() * family.variables()]);
-        probe.load(instances, chosen);
-        probe.start(&mut points);
-        probe.move_to(&points);
+        let mut probe = Probe::new(family);
+        let points = move_to_start(&mut probe, instances, chosen);
         Self { family, probe, previous: points.clone(), points, shares: vec![1.0; chosen.len()] }
     }
 

@@ -9,7 +9,10 @@
 //!
 //! A bound that holds a coordinate cuts this chain.
 
+use karush_core::Result;
+
 use crate::lstm::{Memory, Tape};
+use crate::network::Threads;
 
 /// The record of one LSTM's window. Pieces take turns with it, so that it stays in cache.
 #[derive(Default)]
@@ -29,7 +32,13 @@ impl Window {
     }
 
     /// Adds the meta-gradient of the `steps` recorded to `gradient`. This uses up the record.
-    pub(super) fn add_gradient(&mut self, weights: &[f32], steps: usize, gradient: &mut [f32]) {
+    pub(super) fn add_gradient(
+        &mut self,
+        weights: &[f32],
+        steps: usize,
+        gradient: &mut [f32],
+        threads: Threads,
+    ) -> Result<()> {
         let mut sums = vec![0.0; self.gains.len() / steps];
         let width = sums.len().max(1);
         for (adjoints, gains) in self.derivatives.chunks_mut(width).zip(self.gains.chunks(width)).rev() {
@@ -38,6 +47,6 @@ impl Window {
                 *adjoint = gain.unwrap_or(0.0) * *sum;
             }
         }
-        self.tape.backward(weights, &self.derivatives, gradient);
+        self.tape.backward(weights, &self.derivatives, gradient, threads)
     }
 }

@@ -9,7 +9,7 @@ use karush_core::{Result, require};
 
 use super::basins::{Sample, rows};
 use crate::constants::Constants;
-use crate::score::{largest, mean};
+use crate::statistics::{largest, mean};
 
 const MEANS: &str = "baseline.means";
 const DEVIATIONS: &str = "baseline.deviations";
@@ -93,6 +93,9 @@ impl<'c> Baseline<'c> {
 
     /// A column for each instance: the map of its basin, applied to its row of `design`.
     fn apply(&self, design: &Mat<f64>, basins: &[usize]) -> Mat<f64> {
+        if basins.iter().all(|&basin| basin == basins[0]) {
+            return self.map(basins[0]).transpose() * design.transpose();
+        }
         let mut linear = Mat::zeros(self.means.len(), basins.len());
         for basin in 0..self.basins() {
             let members: Vec<_> = (0..basins.len()).filter(|&row| basins[row] == basin).collect();

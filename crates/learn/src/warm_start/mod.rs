@@ -12,7 +12,7 @@ mod tests;
 use std::collections::HashMap;
 
 use baseline::{Baseline, Rows};
-use karush_core::{Result, require};
+use karush_core::Result;
 use karush_expr::{Family, Instances};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ use targets::Targets;
 use crate::constants::Constants;
 use crate::course::Course;
 use crate::features::Features;
-use crate::method::{Recipe, Schedule};
+use crate::method::{Recipe, Schedule, check_count};
 use crate::mlp::Mlp;
 use crate::network::{Iterate, Lesson, Network, Tensor};
 use crate::selection::Selection;
@@ -50,10 +50,8 @@ impl Default for WarmStart {
 
 impl Recipe for WarmStart {
     fn check(&self, _: &Family) -> Result<()> {
-        let Self { width, basins } = *self;
-        Mlp::check_width(width)?;
-        require!((1..=MAX_BASINS).contains(&basins), "basins must be from 1 to {MAX_BASINS}, not {basins}");
-        Ok(())
+        Mlp::check_width(self.width)?;
+        check_count("basins", self.basins, 1..=MAX_BASINS)
     }
 
     fn needs_labels(&self) -> bool {
@@ -112,6 +110,22 @@ impl Predictor<'_> {
         })
     }
 
+    /// The loss is the gate's cross-entropy, plus the mean Huber loss of the right basin's head.
+    fn learn(&self, weights: &[f32], course: &Course, piece: &[usize], gradient: &mut [f32]) -> f64 {
+        let pass = self.mlp.forward(weights, self.features.of(course.instances, piece), piece.len());
+        let (mut adjoints, width, mut loss) =
+            (pass.outputs().to_vec(), pass.outputs().len() / piece.len(), 0.0);
+        for (row, instance) in adjoints.chunks_mut(width).zip(piece) {
+            let (basin, wanted) = &self.answers(course)[instance];
+            let (gate, head) = (0..self.baseline.basins(), self.head(*basin));
+            row[gate.end..head.start].fill(0.0);
+            row[head.end..].fill(0.0);
+            loss += f64::from(cross_entropy(&mut row[gate], *basin) + huber(&mut row[head], wanted));
+        }
+        self.mlp.backward(weights, &pass, adjoints, gradient);
+        loss
+    }
+
     /// Where the head of `basin` is among one instance's outputs.
     fn head(&self, basin: usize) -> std::ops::Range<usize> {
         let first = self.baseline.basins() + basin * self.targets.len();
@@ -140,8 +154,8 @@ impl Network for Predictor<'_> {
         Selection::Loss
     }
 
-    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Box<dyn Lesson + 'a>> {
-        Ok(Box::new(Regression { predictor: self, course, piece, loss: 0.0 }))
+    fn lesson<'a>(&'a self, course: &'a Course, piece: &'a [usize]) -> Result<Lesson<'a>> {
+        Ok(Box::new(move |weights, gradient, _| Ok(self.learn(weights, course, piece, gradient))))
     }
 
     fn run(
@@ -151,8 +165,7 @@ impl Network for Predictor<'_> {
         piece: &[usize],
         visit: &mut dyn FnMut(Iterate),
     ) -> Result<()> {
-        let features = self.features.of(instances, piece);
-        let pass = self.mlp.forward(weights, features.clone(), piece.len());
+        let pass = self.mlp.forward(weights, self.features.of(instances, piece), piece.len());
         let choose = |outputs| {
             let scores: &[f32] = outputs;
             let basin =
@@ -160,7 +173,7 @@ impl Network for Predictor<'_> {
             (basin, &scores[self.head(basin)])
         };
         let chosen: Vec<_> = pass.outputs().chunks(pass.outputs().len() / piece.len()).map(choose).collect();
-        let targets = self.baseline.targets(&features, &chosen);
+        let targets = self.baseline.targets(pass.inputs(), &chosen);
         let (variables, duals) =
             (self.family.variables(), self.family.constraints() + self.family.variables());
         let (mut points, mut multipliers) =
@@ -172,37 +185,6 @@ impl Network for Predictor<'_> {
         }
         visit(Iterate { step: 1, points: &points, multipliers: Some(&multipliers) });
         Ok(())
-    }
-}
-
-/// The loss is the gate's cross-entropy, plus the mean Huber loss of the right basin's head.
-struct Regression<'a> {
-    predictor: &'a Predictor<'a>,
-    course: &'a Course<'a>,
-    piece: &'a [usize],
-    loss: f64,
-}
-
-impl Lesson for Regression<'_> {
-    fn learn(&mut self, weights: &[f32], gradient: &mut [f32]) -> Result<()> {
-        let Self { predictor, course, piece, .. } = *self;
-        let pass =
-            predictor.mlp.forward(weights, predictor.features.of(course.instances, piece), piece.len());
-        let (mut adjoints, width) = (pass.outputs().to_vec(), pass.outputs().len() / piece.len());
-        self.loss = 0.0;
-        for (row, instance) in adjoints.chunks_mut(width).zip(piece) {
-            let (basin, wanted) = &predictor.answers(course)[instance];
-            let (gate, head) = (0..predictor.baseline.basins(), predictor.head(*basin));
-            row[gate.end..head.start].fill(0.0);
-            row[head.end..].fill(0.0);
-            self.loss += f64::from(cross_entropy(&mut row[gate], *basin) + huber(&mut row[head], wanted));
-        }
-        predictor.mlp.backward(weights, &pass, adjoints, gradient);
-        Ok(())
-    }
-
-    fn loss(&self) -> f64 {
-        self.loss
     }
 }
 
