@@ -142,3 +142,13 @@ def test_sudoku(run):
     small = ["--boards", 9, "--epochs", 1]
     table = run("sudoku", *small, "--tasks", *tasks, "--models", *models, picture="sudoku_visual")
     assert {f"{task} {model}" for task in tasks for model in models} <= set(table)
+
+
+def test_dispatch(run, tmp_path):
+    solved, infeasible, _, invalid, stuck = run("dispatch", "--weeks", 1)["hours"]
+    assert solved > 130 and infeasible > 0 and (invalid, stuck) == (6, 0)
+    loads, dispatch = (
+        np.genfromtxt(tmp_path / f"{name}.csv", delimiter=",")[1:] for name in ("forecast", "dispatch")
+    )
+    losses = dispatch[:, 3:6].sum(1) / loads[:, 1:].sum(1) - 1
+    assert np.sum((losses > 0) & (losses < 0.04)) == solved

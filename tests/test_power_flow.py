@@ -193,3 +193,54 @@ def test_a_second_structure_does_not_overwrite_the_case(tmp_path):
     (tmp_path / "two.m").write_text(CASE + "old.baseMVA = 10;\n")
     with pytest.raises(ValueError, match="both mpc and old"):
         families.read_case(tmp_path / "two.m")
+
+
+LOADS = "when;Bus 30 (MW);total;bus_4;7\n2030-01-01 00:00;35,5;9;1;10\n=1+1;;9;1;10\n2030-01-01 02:00;700;9;1;10\n"
+
+
+def test_loads_are_matched_to_buses_by_number(saved):
+    loads = families.read_loads(saved(LOADS, "loads.csv"), saved())
+    expected = [[1, 0.5, 35.5 / 70, 0.002], [1, 0.5, np.nan, 0.002], [1, 0.5, 10, 0.002]]
+    np.testing.assert_allclose(loads.data["load"], expected)
+    assert loads.complete().labels == {"when": ["2030-01-01 00:00", "2030-01-01 02:00"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("(MW)", "(kW)", "named 'bus 30'"),
+        ("total", "bus 5", "does not have"),
+        ("total", "node 7", "name one bus"),
+        ("total", "bus 10", "bus 10 has load"),
+    ],
+)
+def test_loads_that_do_not_fit_the_case_are_named(saved, old, new, named):
+    with pytest.raises(ValueError, match=named):
+        families.read_loads(saved(LOADS.replace(old, new), "loads.csv"), saved())
+
+
+@pytest.mark.parametrize("build", [families.acopf, families.dcopf])
+def test_a_dispatch_meets_the_load_at_its_marginal_price(saved, build):
+    case = saved(CASE.replace("70\t15", "70\t0"))
+    load = np.array([[1, 0.5, 0.5, 1], [1, 0.5, 0.5 + 1e-4 / 70, 1], [1, 1, 10, 1]])
+    dispatch = families.Dispatch(case, build(case).solve({"load": load}, on_failure="zero"))
+    assert 46 <= dispatch.power[0].sum() + 1e-6 < 48 and np.isnan(dispatch.power[2]).all()
+    assert dispatch.price[0, 2] == pytest.approx((dispatch.cost[1] - dispatch.cost[0]) / 1e-4, rel=1e-3)
+
+
+def test_the_command_line_goes_from_loads_to_a_dispatch(saved, command, tmp_path):
+    given = ["--case", saved(), "--data", saved(LOADS + "2030-01-01 03:00;30;9;1;12\n" * 2, "loads.csv")]
+    model, out = tmp_path / "model.safetensors", tmp_path / "dispatch.csv"
+    learned = command("learn", "acopf", *given, "--epochs", 1, "--out", model)
+    assert learned.returncode == 0, learned.stderr
+    assert command("solve", model, *given, "--out", out).returncode == 1
+    first, gap, peak, *_ = csv.DictReader(out.read_text().splitlines())
+    assert (gap["when"], gap["status"], peak["status"], peak["cost ($/h)"]) == (
+        "'=1+1",
+        "invalid",
+        "infeasible",
+        "",
+    )
+    assert float(first["generator 2 at bus 7 (MW)"]) == pytest.approx(5)
+    saved(CASE.replace("70\t15", "71\t15"))
+    assert "not a power flow on" in command("evaluate", model, *given).stderr

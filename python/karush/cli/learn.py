@@ -15,10 +15,10 @@ import typer
 import karush
 from karush._arrays import Array
 from karush._family.batches import separate, take
-from karush._read.instances import read_instances
 from karush._read.source import suffix
-from karush.cli.evaluate import UNSEEN, instances, present, sampled
-from karush.cli.options import DataOption, JsonOption, PlotOption, RayOption, check_outputs
+from karush.cli.data import UNSEEN, instances, sampled
+from karush.cli.evaluate import present
+from karush.cli.options import CaseOption, DataOption, JsonOption, PlotOption, RayOption, check_outputs
 
 SAMPLED = 3000
 """The instances of a built-in family to learn from, unless the user gives some."""
@@ -34,6 +34,7 @@ def learn(
         ),
     ],
     data: DataOption = None,
+    case: CaseOption = None,
     method: Annotated[str, typer.Option(help="auto, warm_start, primal_dual, switch, twin or dc3.")] = "auto",
     out: Annotated[Path | None, typer.Option(help="Save the solver in this .safetensors file.")] = None,
     plot: PlotOption = None,
@@ -49,16 +50,18 @@ def learn(
     as_json: JsonOption = False,
 ) -> None:
     source, _, name = family.rpartition(":")
+    source = source or (str(case) if case and name in karush.families.FROM_CASES else "")
     check_outputs(
-        {"--out": out, "--plot": plot, "--checkpoint": checkpoint}, [data, Path(source) if source else None]
+        {"--out": out, "--plot": plot, "--checkpoint": checkpoint},
+        [data, case, Path(source) if source else None],
     )
     if not source and name.endswith(".py"):
         raise ValueError(f"name the family in the file too, as in {name}:family")
     problems = _from_file(Path(source), name) if source else karush.families.builtin(name)
-    if data:
-        seen, unseen = _split(problems, read_instances(data, problems.parameters), seed)
+    if data or case:
+        seen, unseen = _split(problems, instances(problems, data, case), seed)
     else:
-        seen, unseen = sampled(problems, SAMPLED, [seed, 0]), instances(problems, None, seed)
+        seen, unseen = sampled(problems, SAMPLED, [seed, 0]), instances(problems, None, seed=seed)
     options: dict[str, Any] = {"slack": slack, "penalty": penalty, "epochs": epochs, "time_limit": time_limit}
     try:
         with _progress_bar() as progress:

@@ -12,6 +12,9 @@ DataOption = Annotated[
         help="Instances: an .npz file with an array for each parameter, or a CSV file with a row each."
     ),
 ]
+CaseOption = Annotated[
+    Path | None, typer.Option(help="A power flow's MATPOWER case. --data is then a table of MW by bus.")
+]
 RayOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Share the work among a Ray cluster; local starts one.")
 ]

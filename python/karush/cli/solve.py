@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
@@ -14,13 +14,14 @@ from karush._read import FORMATS, read
 from karush._read.source import suffix
 from karush.cli import NOT_SOLVED
 from karush.cli.answers import status_names, write_answers
-from karush.cli.options import DataOption, JsonOption, RayOption, check_outputs
+from karush.cli.options import CaseOption, DataOption, JsonOption, RayOption, check_outputs
 from karush.cli.output import print_json, print_table
 
 
 def solve(
     file: Annotated[Path, typer.Argument(help=f"A problem file ({', '.join(FORMATS)}), or a saved solver.")],
     data: DataOption = None,
+    case: CaseOption = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the solution and statuses to this .npz or .csv file.")
     ] = None,
@@ -29,14 +30,16 @@ def solve(
     ray: RayOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    check_outputs({"--out": out}, [file, data])
+    check_outputs({"--out": out}, [file, data, case])
     if out and out.suffix.lower() not in (".npz", ".csv"):
         raise ValueError(f"--out must end in .npz or .csv, not {out}")
-    run, names = _prepare(file, data, ray)
+    run, names, write_table = _prepare(file, data, case, ray)
     began = time.perf_counter()
     solution = run(tol=tol, max_iter=max_iter, on_failure="nan")
     summary = _summary(solution, time.perf_counter() - began)
-    if out:
+    if out and write_table and out.suffix.lower() == ".csv":
+        write_table(out, solution)
+    elif out:
         write_answers(out, solution, names)
     if as_json:
         print_json(summary | {"x": solution.x} | ({"names": names} if names else {}))
@@ -46,19 +49,33 @@ def solve(
         raise typer.Exit(NOT_SOLVED)
 
 
-def _prepare(file: Path, data: Path | None, ray: str | None) -> tuple[Callable[..., Any], tuple[str, ...]]:
-    """Reads the files. Returns what solves, and the variables' names if they have any."""
-    if (data or ray) and suffix(file) in FORMATS:
-        option = "--data" if data else "--ray"
+class _Job(NamedTuple):
+    run: Callable[..., Any]
+    names: tuple[str, ...] = ()
+    """Of the variables, if they have any."""
+    write_table: Callable[[Path, Any], None] | None = None
+    """In place of the usual one."""
+
+
+def _prepare(file: Path, data: Path | None, case: Path | None, ray: str | None) -> _Job:
+    """Reads the files."""
+    if (data or case or ray) and suffix(file) in FORMATS:
+        option = "--data" if data else "--case" if case else "--ray"
         raise ValueError(f"{option} goes with a saved solver, and {file} is a problem file")
     if not data and suffix(file) != ".safetensors":
         problem = read(file)
-        return problem.solve, problem.names
-    from karush import load
-    from karush.cli.evaluate import instances
+        return _Job(problem.solve, problem.names)
+    from karush import families, load
+    from karush.cli.data import instances, loads
 
     solver = load(file)
-    return partial(solver.solve, instances(solver.family, data), ray=ray), ()
+    if not case:
+        return _Job(partial(solver.solve, instances(solver.family, data), ray=ray))
+    table = loads(solver.family, data, case)
+    return _Job(
+        partial(solver.solve, table.data, ray=ray),
+        write_table=lambda path, solution: families.Dispatch(case, solution).save(path, table.labels),
+    )
 
 
 def _summary(solution: Any, seconds: float) -> dict[str, Any]:

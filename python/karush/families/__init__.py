@@ -7,11 +7,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from karush._family import Family
+from karush._options import integer
 from karush._read.matpower import Case, read_case
+from karush.families._dispatch import Dispatch, Loads, read_loads
 from karush.families._papers import dc3, switch
 from karush.families._power import Source, acopf, dcopf
 
-__all__ = ["FROM_CASES", "NAMES", "Case", "acopf", "builtin", "dcopf", "read_case", "sample"]
+__all__ = [
+    "FROM_CASES",
+    "NAMES",
+    "Case",
+    "Dispatch",
+    "Loads",
+    "acopf",
+    "builtin",
+    "dcopf",
+    "read_case",
+    "read_loads",
+    "sample",
+]
 
 _BUILDERS = {
     "switch-qp": partial(switch, np.positive, np.positive),
@@ -27,13 +41,15 @@ FROM_CASES: dict[str, Callable[[Source], Family]] = {"acopf": acopf, "dcopf": dc
 
 def builtin(name: str, seed: int = 0) -> Family:
     """The built-in family of this name. `seed` draws the data that its instances share."""
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, not {type(name).__name__}")
     if name in FROM_CASES:
         raise ValueError(
             f"{name} needs a MATPOWER case: call families.{name}(path), or name it case.m:{name}"
         )
     if name not in NAMES:
         raise ValueError(f"there is no built-in family {name!r}: choose from {', '.join(NAMES)}")
-    return _BUILDERS[name](name, seed)
+    return _BUILDERS[name](name, integer("seed", seed))
 
 
 def sample(
@@ -44,7 +60,12 @@ def sample(
     Each entry of `x` is uniform on [-1, 1]. A power flow's `load` is one level on [0.8, 1], times a factor
     on [0.95, 1.05] for each bus.
     """
-    rng = np.random.default_rng(seed)
+    if not isinstance(family, Family):
+        raise TypeError(f"family must be a karush.Family, not {type(family).__name__}")
+    count, rng = (
+        integer("count", count, most=2**32),
+        seed if isinstance(seed, np.random.Generator) else np.random.default_rng(integer("seed", seed)),
+    )
     if family.name in FROM_CASES and "load" in family.parameters:
         level = rng.uniform(0.8, 1.0, (count, 1))
         return {"load": level * rng.uniform(0.95, 1.05, (count, *family.parameters["load"]))}

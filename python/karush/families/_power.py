@@ -14,6 +14,19 @@ Source: TypeAlias = Case | str | os.PathLike[str]
 _REFERENCE, _ISOLATED = 3, 4
 
 
+def as_case(case: Source) -> Case:
+    return case if isinstance(case, Case) else read_case(case)
+
+
+def is_built_on(family: Family, case: Case) -> bool:
+    """Whether `family` is a power flow with the buses, the number of generators and the demand of `case`."""
+    buses, kinds = len(case.bus), {"dcopf": 1, "acopf": 2}.get(family.name or "", 0)
+    if (family.parameters, family.variables) != ({"load": (buses,)}, kinds * (buses + len(case.gen))):
+        return False
+    idle, loaded = family.evaluate(np.ones(family.variables), {"load": np.indices((2, buses))[0]}).equalities
+    return np.allclose(case.base * (loaded - idle)[:buses], (case.bus["type"] != _ISOLATED) * case.bus["Pd"])
+
+
 def acopf(case: Source) -> Family:
     """AC optimal power flow in polar form. The parameter `load` multiplies each bus's demand.
 
@@ -75,7 +88,7 @@ def dcopf(case: Source, model: Literal["pglib", "matpower"] = "pglib") -> Family
         model: `"pglib"`, behind that library's published results, takes `x / (r^2 + x^2)` as a branch's
             susceptance and ignores taps and shifts. `"matpower"` takes `1 / (x tap)` and applies shifts.
     """
-    if model not in ("pglib", "matpower"):
+    if not isinstance(model, str) or model not in ("pglib", "matpower"):
         raise ValueError(f"model must be 'pglib' or 'matpower', not {model!r}")
     grid = _Grid(case)
     bus, gen, r, x = grid.case.bus, grid.case.gen, grid.line["r"], grid.line["x"]
@@ -106,7 +119,7 @@ class _Grid:
     """What is in service, and how it connects. The buses and generators that are not keep their places."""
 
     def __init__(self, source: Source) -> None:
-        self.case = case = source if isinstance(source, Case) else read_case(source)
+        self.case = case = as_case(source)
         self.live = case.bus["type"] != _ISOLATED
         sites, sources, sinks = map(case.rows_of, (case.gen["bus"], case.branch["fbus"], case.branch["tbus"]))
         self.running = (case.gen["status"] > 0) & self.live[sites]
