@@ -84,3 +84,37 @@ def test_a_missing_framework_says_what_to_install(framework):
     with pytest.raises(subprocess.CalledProcessError) as raised:
         python(f"import sys; sys.modules['{framework}'] = None; import karush.{framework}")
     assert f"pip install 'karush[{framework}]'" in raised.value.stderr
+
+
+ON_TORCH = """
+import multiprocessing, os, signal, threading, torch, karush.torch
+torch.manual_seed(0)
+G, q = torch.randn(40, 20), torch.randn(500, 20, requires_grad=True)
+def answer(_=None):
+    x = karush.torch.solve_qp(torch.eye(20), q, G, torch.ones(40)).x
+    return x.tolist(), torch.autograd.grad(x.sum(), q)[0].tolist(), float(torch.ones(10**6).sum())
+def threads(ours, theirs):
+    karush.set_num_threads(ours), torch.set_num_threads(theirs)
+threads(2, 2)
+expected = answer()
+names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+assert not any(name.startswith("karush") for name in names), "it started threads of its own"
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(answer).get(timeout=60) == expected
+for counts in [(1, 2), (2, 1), (5, 2), (2, 5)]:
+    threads(*counts)
+    assert answer() == expected
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+try:
+    slopes = torch.randn(300).expand(20_000, 300)
+    karush.torch.solve_qp(torch.eye(300), slopes, torch.randn(300, 300), torch.ones(300), smooth=0.1)
+except KeyboardInterrupt:
+    print(answer() == expected)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="PyTorch's threads are borrowed only on Linux")
+def test_on_the_threads_of_torch_answers_repeat_and_forks_and_ctrl_c_work():
+    pytest.importorskip("torch")
+    assert python(ON_TORCH) == "True\n"

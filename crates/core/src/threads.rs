@@ -3,9 +3,10 @@
 //! The calling thread works too, helped by a pool that Karush owns. A forked child has none of its
 //! parent's threads, so the pool is rebuilt when the process id changes.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -25,6 +26,21 @@ static CHOSEN: AtomicUsize = AtomicUsize::new(0);
 /// The bound while none is chosen. Zero until it is first needed.
 static DEFAULT: AtomicUsize = AtomicUsize::new(0);
 static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
+
+thread_local! {
+    /// Whether this thread shares work with others. More work for them would wait for all of that.
+    static SHARING: Cell<bool> = const { Cell::new(false) };
+    static TEAM: Cell<Option<Team>> = const { Cell::new(None) };
+}
+
+/// Threads that another library keeps for the caller, and that would otherwise compete with ours.
+#[derive(Clone, Copy, Debug)]
+pub struct Team {
+    /// How many there are, the caller's own included.
+    pub size: usize,
+    /// Runs a job on the caller's thread and on the others of that many, and returns when all have ended.
+    pub run: fn(usize, &(dyn Fn() + Sync)),
+}
 
 struct Pool {
     process: u32,
@@ -59,6 +75,11 @@ pub fn share_cores(processes: NonZeroUsize) {
     DEFAULT.store(threads.clamp(1, MAX_THREADS), Ordering::Relaxed);
 }
 
+/// Makes this thread's calls work on `team` before the pool's threads, or with `None`, on those alone.
+pub fn borrow(team: Option<Team>) {
+    TEAM.set(team.filter(|team| team.size > 0));
+}
+
 /// The first number in an environment variable. OpenMP allows a list, with one per level of nesting.
 fn count_in(variable: &str) -> Option<NonZeroUsize> {
     std::env::var(variable).ok()?.split(',').next()?.trim().parse().ok()
@@ -73,6 +94,7 @@ pub fn piece_len(nanoseconds: usize) -> usize {
 /// Runs `work` on every piece, with one workspace per thread. Stops at the first error or interrupt.
 ///
 /// Pieces go to whichever thread is free, so results repeat as long as each depends on its piece alone.
+/// A call within `work` gets threads only if this one needed none.
 pub fn for_each<Pieces, Workspace>(
     pieces: Pieces,
     workspace: impl Fn() -> Workspace + Sync,
@@ -81,48 +103,84 @@ pub fn for_each<Pieces, Workspace>(
 where
     Pieces: ExactSizeIterator + Send,
 {
-    let nested = rayon::current_thread_index().is_some();
+    let nested = SHARING.get() || rayon::current_thread_index().is_some();
     let helpers = if nested { 0 } else { num_threads().min(pieces.len()).saturating_sub(1) };
     let queue = Mutex::new(Ok(pieces));
-    let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
     let drain = || {
         let mut space = None;
-        while let Some(piece) = { || lock().as_mut().ok()?.next() }() {
+        while let Some(piece) = { || locked(&queue).as_mut().ok()?.next() }() {
             let space = space.get_or_insert_with(&workspace);
             if let Err(error) = interrupt::check().and_then(|()| work(space, piece)) {
-                *lock() = Err(error);
+                *locked(&queue) = Err(error);
             }
         }
     };
-    match (helpers > 0).then(pool).flatten() {
-        Some(pool) => run_with_helpers(&pool.helpers, helpers, &drain),
-        None => drain(),
+    if helpers > 0 {
+        run_with_helpers(helpers, &drain);
+    } else {
+        drain();
     }
     queue.into_inner().unwrap_or_else(PoisonError::into_inner).map(drop)?;
     interrupt::check()
 }
 
-/// Runs `job` here and on `count` threads of the pool, and keeps polling for an interrupt until all end.
-fn run_with_helpers(pool: &ThreadPool, count: usize, job: &(dyn Fn() + Sync)) {
-    pool.in_place_scope(|scope| {
-        let (running, all_done) = mpsc::channel::<()>();
-        for running in std::iter::repeat_n(running, count) {
-            let watch = interrupt::follower();
-            scope.spawn(move |_| {
-                interrupt::watching(watch, job);
-                drop(running);
-            });
+/// Runs `job` here and on up to `count` other threads: those of a borrowed team first, then the pool's.
+fn run_with_helpers(count: usize, job: &(dyn Fn() + Sync)) {
+    let (leader, watch) = (std::thread::current().id(), interrupt::follower());
+    // A helper holds a seat while it works, and the channel closes when the last seat is dropped.
+    let (seat, all_done) = mpsc::channel::<()>();
+    let (seats, all_done) = (Mutex::new(vec![seat; count]), Mutex::new(all_done));
+    let take_part = || {
+        let _sharing = Sharing::begin();
+        if std::thread::current().id() == leader {
+            job();
+            locked(&seats).clear();
+            wait_for(&locked(&all_done));
+        } else if let Some(_seat) = { || locked(&seats).pop() }() {
+            interrupt::watching(watch.clone(), job);
         }
-        job();
-        let finished = Instant::now();
-        while finished.elapsed() < SPIN && all_done.try_recv() == Err(mpsc::TryRecvError::Empty) {
-            std::thread::yield_now();
-        }
-        while all_done.recv_timeout(interrupt::PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
-            // This raises the flag that the helpers watch; they report the error.
-            let _: std::result::Result<(), Error> = interrupt::check();
-        }
-    });
+    };
+    let team = TEAM.get().unwrap_or(Team { size: 1, run: |_, job| job() });
+    let lead = || (team.run)(team.size, &take_part);
+    match (count >= team.size).then(pool).flatten() {
+        Some(pool) => pool.helpers.in_place_scope(|scope| {
+            (team.size..=count).for_each(|_| scope.spawn(|_| take_part()));
+            lead();
+        }),
+        None => lead(),
+    }
+}
+
+/// Keeps polling for an interrupt until the channel closes.
+fn wait_for(all_done: &mpsc::Receiver<()>) {
+    let finished = Instant::now();
+    while finished.elapsed() < SPIN && all_done.try_recv() == Err(mpsc::TryRecvError::Empty) {
+        std::thread::yield_now();
+    }
+    while all_done.recv_timeout(interrupt::PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
+        // This raises the flag that the helpers watch; they report the error.
+        let _: std::result::Result<(), Error> = interrupt::check();
+    }
+}
+
+/// Marks this thread as [`SHARING`] until it is dropped.
+struct Sharing;
+
+impl Sharing {
+    fn begin() -> Self {
+        SHARING.set(true);
+        Self
+    }
+}
+
+impl Drop for Sharing {
+    fn drop(&mut self) {
+        SHARING.set(false);
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The pool for this process and thread bound, or none if the system refuses new threads.
@@ -153,6 +211,21 @@ mod tests {
         };
         for_each(squares.iter_mut().enumerate(), || (), square).unwrap();
         assert!(squares.iter().enumerate().all(|(i, square)| *square == i * i));
+    }
+
+    #[test]
+    fn a_borrowed_team_shares_the_work() {
+        let run = |size, job: &(dyn Fn() + Sync)| {
+            std::thread::scope(|scope| {
+                (1..size).for_each(|_| drop(scope.spawn(job)));
+                job();
+            });
+        };
+        for size in [1, 2, 9] {
+            borrow(Some(Team { size, run }));
+            every_piece_is_visited_once();
+            an_interrupt_reaches_every_thread();
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod crew;
 mod discrete;
 mod family;
 mod learn;
+mod openmp;
 mod outputs;
 mod parameters;
 mod qp;
@@ -55,6 +56,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(share_cores, module)?)?;
     discrete::register(module)?;
     arrays::register(module)?;
+    openmp::register(module)?;
     parameters::register(module)?;
     cone::register(module)?;
     qp::register(module)?;

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from karush._steps import Derivative, Group, Solve, Spec, Step
-from karush.torch._distributed import share_cores
+from karush.torch._threads import on_shared_cores
 from karush.torch._transfer import HOST, accelerator, to_devices, to_host
 
 TRACED: dict[str, Step] = {}
@@ -18,17 +18,16 @@ PLAIN = (bool, int, float, str, tuple, type(None))
 
 
 def run(step: Step, tensors: Sequence[Tensor]) -> list[Tensor]:
-    share_cores()
     if accelerator(tensors):
         return to_devices(run(step, to_host(tensors)), result_devices(step, tensors))
-    return [torch.from_numpy(array) for array in step.run(_arrays(tensors))]
+    return [torch.from_numpy(array) for array in on_shared_cores(step.run, _arrays(tensors))]
 
 
 def pull(step: Solve, inputs: Group, hosted: Group, weights: Group, wanted: Sequence[bool]) -> Group:
     """The gradients of the `inputs`, given those and the results as they are on the host."""
     away, count = accelerator(inputs), len(inputs)
     arrays, weights = _arrays(hosted), _arrays(to_host(weights) if away else weights)
-    found = step.pull(arrays[:count], arrays[count:], weights, wanted)
+    found = on_shared_cores(step.pull, arrays[:count], arrays[count:], weights, wanted)
     gradients = [None if array is None else torch.from_numpy(array) for array in found]
     return to_devices(gradients, [tensor.device for tensor in inputs]) if away else gradients
 
