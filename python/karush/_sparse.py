@@ -52,10 +52,7 @@ class Sparse(Generic[T]):
 
     def __init__(self, pattern: Any, values: T) -> None:
         if not isinstance(pattern, Pattern):
-            if not is_scipy_sparse(pattern) or pattern.ndim != 2:
-                raise TypeError("a sparse pattern must be a SciPy sparse matrix with two axes")
-            entries = pattern.tocoo()
-            pattern = Pattern(entries.shape, entries.row.astype(np.uintp), entries.col.astype(np.uintp))
+            pattern, _ = _entries(pattern)
         self.pattern: Pattern = pattern
         self.values = values
 
@@ -64,7 +61,20 @@ def split_sparse(matrix: Any) -> tuple[Pattern | None, Any]:
     """The pattern of a matrix input, if it has one, and its values."""
     if isinstance(matrix, Sparse):
         return matrix.pattern, matrix.values
-    if is_scipy_sparse(matrix):
+    return _entries(matrix) if is_scipy_sparse(matrix) else (None, matrix)
+
+
+def _entries(matrix: Any) -> tuple[Pattern, Any]:
+    """In the order of `tocoo`, which for a compressed matrix takes longer than a small solve."""
+    if not is_scipy_sparse(matrix) or matrix.ndim != 2:
+        raise TypeError("a sparse pattern must be a SciPy sparse matrix with two axes")
+    if matrix.format not in ("csr", "csc"):
         entries = matrix.tocoo()
-        return Sparse(entries, None).pattern, entries.data
-    return None, matrix
+        return Pattern(
+            entries.shape, entries.row.astype(np.uintp), entries.col.astype(np.uintp)
+        ), entries.data
+    starts = matrix.indptr
+    major = np.arange(len(starts) - 1, dtype=np.uintp).repeat(starts[1:] - starts[:-1])
+    minor = matrix.indices[: len(major)].astype(np.uintp)
+    rows, columns = (major, minor) if matrix.format == "csr" else (minor, major)
+    return Pattern(matrix.shape, rows, columns), matrix.data[: len(major)].copy()
