@@ -195,7 +195,11 @@ def test_a_second_structure_does_not_overwrite_the_case(tmp_path):
         families.read_case(tmp_path / "two.m")
 
 
-LOADS = "when;Bus 30 (MW);total;bus_4;7\n2030-01-01 00:00;35,5;9;1;10\n=1+1;;9;1;10\n2030-01-01 02:00;700;9;1;10\n"
+LOADS = """when;Bus 30 (MW);total;bus_4;7
+2030-01-01 00:00;35,5;9;1;10
+=1+1;;9;1;10
+2030-01-01 02:00;700;9;1;10
+"""
 
 
 def test_loads_are_matched_to_buses_by_number(saved):
