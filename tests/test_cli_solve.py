@@ -90,11 +90,12 @@ def test_every_truncation_is_refused(tmp_path):
             karush.read(path)
 
 
-def test_a_huge_header_is_refused_before_allocating(tmp_path):
+@pytest.mark.parametrize(
+    ("descr", "shape"), [("<f8", (10**13,)), ("<f8", (0, 2**63)), ("<f8", (-1, 0)), ((), (0,)), ("<f8", [0])]
+)
+def test_a_false_header_is_refused_before_allocating(tmp_path, descr, shape):
     with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive, archive.open("q.npy", "w") as member:
-        np.lib.format.write_array_header_1_0(
-            member, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
-        )
+        np.lib.format.write_array_header_1_0(member, {"descr": descr, "fortran_order": False, "shape": shape})
     with pytest.raises(ValueError, match="cut short"):
         karush.read(tmp_path / "huge.npz")
 

@@ -248,3 +248,9 @@ def test_the_command_line_goes_from_loads_to_a_dispatch(saved, command, tmp_path
     assert float(first["generator 2 at bus 7 (MW)"]) == pytest.approx(5)
     saved(CASE.replace("70\t15", "71\t15"))
     assert "not a power flow on" in command("evaluate", model, *given).stderr
+
+
+@pytest.mark.parametrize("number", ["1e155", "1e-320"])
+def test_a_number_that_would_overflow_is_refused(saved, number):
+    with pytest.raises(ValueError, match=r"row 3 of mpc\.branch has a number above"):
+        families.read_case(saved(CASE.replace("0.015", number)))

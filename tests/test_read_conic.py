@@ -218,7 +218,8 @@ def test_each_cone_has_the_boundary_of_its_definition(read, cone, point, sense, 
         ("DCOORD\n1", "DCOORD\n4000000000", "line 59: the file ends here, without 4000000000 lines"),
         ("PSDVAR\n1\n2", "PSDVAR\n1\n100000", "line 10: that makes 5000050000 scalar variables"),
         ("2 1\nL+ 2", "99999999999 1\nL+ 99999999999", "line 13: '99999999999' is outside the limits"),
-        ("2 1\nL+ 2", "2000000 1\nONENORM 2000000", "line 14: cones such as ONENORM may have"),
+        ("2 1\nL+ 2", "200000 1\nONENORM 200000", "line 14: cones such as ONENORM may have"),
+        ("2 1\nL+ 2", "29000000 1\nL+ 29000000", "the limit is 1000000 for a file of this size"),
         (CBF, "", "it is empty"),
     ],
 )
@@ -300,3 +301,9 @@ def test_an_infeasible_file_exits_with_one(command, tmp_path):
     (tmp_path / "a.dat-s").write_text("1\n1\n2\n1\n0 1 1 2 1\n1 1 1 1 1\n1 1 2 2 -1\n")
     result = command("solve", tmp_path / "a.dat-s")
     assert result.returncode == 1 and "infeasible" in result.stdout
+
+
+def test_an_entry_that_overflows_when_it_is_scaled_is_refused(tmp_path):
+    (tmp_path / "huge.dat-s").write_text(SDPA.replace("-1.0", "1.7e308"))
+    with pytest.raises(ValueError, match=r"huge\.dat-s holds numbers so large"):
+        karush.read(tmp_path / "huge.dat-s")

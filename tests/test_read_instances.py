@@ -82,3 +82,27 @@ def test_a_row_with_missing_values_keeps_its_place(tmp_path, text, missing):
 def test_an_unclear_table_is_refused(tmp_path, text, shapes, named):
     with pytest.raises(ValueError, match=f"data.csv.*{named}"):
         read(tmp_path, text, shapes)
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "value"),
+    [
+        ("x0,x1\n1.5,2\n", "1e3,", 1000),
+        ("x0,x1\n1.5,2\n", '"1,000.5",n/a', 1000.5),
+        ("x0;x1\n1,5;2\n", "2,25;NA", 2.25),
+        ("x0;x1\n1,5;2\n", "1.000;", 1000),
+        ("Title\nday\tx0\tx1\n", "2024-01-02\t-3\t", -3),
+        ("x0;x1\n1;2\n", "1.000;", "may be 1 or 1000"),
+        ("x0;x1\n1,5;2\n", "2.5;", "decimal comma, but"),
+        ("x0,x1\n1.5,2\n", "1,2,3", "line 43 has 3 cells"),
+        ("101,205\n1,2\n", "1.5,2", "may number the columns"),
+    ],
+)
+def test_a_late_row_is_read_as_carefully_as_an_early_one(tmp_path, head, row, value):
+    last = head.splitlines()[-1].replace("day", "2024-01-01").replace("x", "")
+    text = head + 40 * f"{last}\n" + row
+    if isinstance(value, str):
+        with pytest.raises(ValueError, match=value):
+            read(tmp_path, text, {"x": (2,)})
+    else:
+        np.testing.assert_equal(read(tmp_path, text, {"x": (2,)})["x"][-1], [value, np.nan])

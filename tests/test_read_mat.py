@@ -56,6 +56,7 @@ def test_other_last_rows_stay_rows_and_unsigned_limits_are_negated(tmp_path):
         ({"l": [np.nan, 0, 0, 0]}, "l holds NaN"),
         ({"l": [1e20, 0, 0, 0]}, "nothing can meet"),
         ({"P": [[2, 1], [0, 2]]}, "both triangles"),
+        ({"P": csc_array(([1.0, 1], [0, 0], [0, 2, 2]), (2, 2))}, "P holds an entry twice"),
     ],
 )
 def test_wrong_variables_are_refused_with_the_cause(tmp_path, changes, cause):

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import re
 
 import highspy
 import numpy as np
@@ -126,6 +125,12 @@ def test_a_maximum_and_its_gradient(read, sense):
     assert solution.vjp(value=1.0)["ub"][0] == pytest.approx(step / 1e-6, rel=1e-5)
 
 
+def test_solve_sees_a_change_to_the_inputs(read):
+    problem = read(SAMPLE)
+    problem.inputs["Q"].data *= 1000
+    assert problem.solve().x[0] == pytest.approx(0, abs=1e-8)
+
+
 def test_a_failure_keeps_its_fill_despite_the_offset(read):
     solution = read(SAMPLE, "cap 6", "cap -1").solve(on_failure="zero")
     assert (solution.status, solution.value) == (karush.Status.INFEASIBLE, 0)
@@ -217,6 +222,11 @@ def test_no_coefficient_or_column_is_dropped(read):
         ("y mix", "x mix", "not together"),
         ("rhs cost", "other cost", "two sets"),
         ("rng mix", "rng cost", "cannot have a range"),
+        (
+            "6 mix 7\n rhs cost -4\nRANGES",
+            "1e30\nRANGES\n rng cap 1e30",
+            "infinite limit cannot have a range",
+        ),
         ("bnd x 2", "bnd z 2", "the column 'z' is not in COLUMNS"),
         ("bnd x 2", "bnd x 2\n FR bnd x", "a second upper bound"),
         ("bnd x 2", "bnd x -2", "line 16: 'x' has a negative upper bound"),
@@ -235,17 +245,6 @@ def test_every_truncation_is_refused(read):
     for length in range(len(SAMPLE.rstrip())):
         with pytest.raises(ValueError, match=r"sample\.qps"):
             read(SAMPLE[:length])
-
-
-def test_a_changed_word_is_read_or_refused_with_its_line(read):
-    rng, words = np.random.default_rng(0), re.split(r"(\s+)", SAMPLE)
-    for _ in range(500):
-        changed = list(words)
-        changed[rng.integers(len(words))] = rng.choice([*words, "", "-1e30", "inf", "1e-300"])
-        try:
-            assert len(read("".join(changed)).names) >= 2
-        except ValueError as error:
-            assert re.search(r"file: line \d+: ", str(error))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -15,6 +15,7 @@
 //! | Smooth nonlinear problems | A [`Family`] written in [`expr`], and [`nonlinear::solve`] |
 //! | Training a solver for a family | [`learn`] |
 //! | Running a solver that Python or the command line saved | [`Solver::load`] |
+//! | Reading an MPS or QPS file | [`read::Mps`] |
 //! | A differentiable MAXSAT layer | [`SatNet`] |
 //! | MaxCut and MAXSAT, with a proven bound | [`maxcut`] and [`maxsat`] |
 //!
@@ -41,7 +42,10 @@ pub use karush_sdp::{Answer, Formula, Graph, SatNet, Search, maxcut, maxsat};
 pub use ndarray;
 
 #[doc(inline)]
-pub use {karush_expr as expr, karush_learn as learned, karush_nonlinear as nonlinear, karush_sdp as sdp};
+pub use {
+    karush_expr as expr, karush_learn as learned, karush_nonlinear as nonlinear, karush_read as read,
+    karush_sdp as sdp,
+};
 
 /// The manual's Rust examples, as tests.
 #[cfg(doctest)]

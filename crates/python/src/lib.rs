@@ -12,6 +12,7 @@ mod openmp;
 mod outputs;
 mod parameters;
 mod qp;
+mod read;
 mod real;
 mod satnet;
 
@@ -60,6 +61,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     parameters::register(module)?;
     cone::register(module)?;
     qp::register(module)?;
+    read::register(module)?;
     satnet::register(module)?;
     Ok(())
 }

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from karush._arrays import Array
-from karush._read.cbf_cones import LEAST, MOST_ROW_BY_ROW, ROW_BY_ROW, WEIGHTED, Cone, restate
-from karush._read.conic import MOST, Membership, packed, triangle
+from karush._read.cbf_cones import LEAST, ROW_BY_ROW, ROW_BY_ROW_COST, WEIGHTED, Cone, restate
+from karush._read.conic import MOST, Membership, most_for, packed, triangle
 from karush._read.lines import Lines, Table
 from karush._read.problem import Problem
 from karush._read.source import open_text, quoted
@@ -30,14 +30,14 @@ _WEIGHTED = re.compile(r"@(\d+):(.*)")
 
 def read_problem(path: Path) -> Problem:
     with open_text(path, "CBF") as text:
-        return _File(Lines(line.partition("#")[0] for line in text)).problem()
+        return _File(Lines(line.partition("#")[0] for line in text), most_for(text)).problem()
 
 
 class _File:
     """The sections of a file. The variables are the scalars and then the matrices, and so are the rows."""
 
-    def __init__(self, lines: Lines) -> None:
-        self._lines = lines
+    def __init__(self, lines: Lines, most: int) -> None:
+        self._lines, self._most = lines, most
         self._maximize, self._offset, self._row_by_row = False, 0.0, 0
         self._weights: dict[str, list[list[float]]] = {"POWCONES": [], "POW*CONES": []}
         self._cones: dict[str, list[Cone]] = {"VAR": [], "CON": []}
@@ -92,8 +92,9 @@ class _File:
     def _grow(self, keyword: str, size: int) -> None:
         self._sizes[keyword] += size
         side = keyword.removeprefix("PSD")
-        if (total := self._sizes[side] + self._sizes["PSD" + side]) > MOST:
-            raise self._lines.error(f"that makes {total} scalar {NOUNS[side]}s, and the limit is {MOST}")
+        if (total := self._sizes[side] + self._sizes["PSD" + side]) > self._most:
+            limit = f"the limit is {self._most} for a file of this size"
+            raise self._lines.error(f"that makes {total} scalar {NOUNS[side]}s, and {limit}")
 
     def _read_weights(self, keyword: str) -> None:
         lines, lists = self._lines, self._weights[keyword]
@@ -129,8 +130,8 @@ class _File:
             raise lines.error(f"the cone {name} cannot have length {cone.length}")
         self._row_by_row += cone.length if cone.name in (*ROW_BY_ROW, "SVECPSD") else 0
         self._row_by_row += len(cone.weights) if len(cone.weights) > 2 else 0
-        if self._row_by_row > MOST_ROW_BY_ROW:
-            raise lines.error(f"cones such as {name} may have {MOST_ROW_BY_ROW} entries in all")
+        if self._row_by_row > (most := self._most // ROW_BY_ROW_COST):
+            raise lines.error(f"cones such as {name} may have {most} entries in a file of this size")
         return cone
 
     def problem(self) -> Problem:

@@ -17,7 +17,8 @@ WEIGHTED = {"POW": "POWCONES", "POWH": "POWCONES", "POW*": "POW*CONES", "POWH*":
 """The section that holds the weights of each of the others."""
 ROW_BY_ROW = ("ONENORM", "INFNORM", "GMEAN", "GMEAN*", "GMEANABS", "GMEANABS*")
 """These become a cone for each entry."""
-MOST_ROW_BY_ROW = 1_000_000
+ROW_BY_ROW_COST = 30
+"""How many rows such an entry counts for in the limit on size."""
 
 
 class Cone(NamedTuple):

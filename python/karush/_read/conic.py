@@ -1,8 +1,9 @@
 """Restates the cones of a file in those of `karush.solve_cone`, with new variables where that takes them."""
 
 import math
+import os
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -12,11 +13,19 @@ from karush._cone.cones import Cones
 
 MOST = 30_000_000
 """The most variables or rows of a file. A matrix counts for the entries of its triangle."""
+MOST_IF_SMALL, MOST_PER_BYTE = 1_000_000, 1000
+"""A few bytes may not claim gigabytes."""
 
 Sum: TypeAlias = dict[int, float]
 """A weighted sum of slots. The slots are the file's affine expressions, and then the new variables."""
 
 KINDS = ("zero", "nonnegative", "second_order", "psd", "exponential", "power")
+
+
+def most_for(text: IO[str]) -> int:
+    """The most variables or rows of a file of this size."""
+    size, _ = text.seek(0, os.SEEK_END), text.seek(0)
+    return min(max(MOST_IF_SMALL, MOST_PER_BYTE * size), MOST)
 
 
 def triangle(order: Any) -> Any:

@@ -1,17 +1,20 @@
 """Tables as people and spreadsheets save them. What could be read in two ways is refused."""
 
 import csv
+import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from karush import _native
 from karush._arrays import Array
 from karush._read.source import open_text, quoted
 
@@ -20,6 +23,8 @@ Kind: TypeAlias = Literal["number", "date", "text", "missing"]
 MAX_BYTES = 1 << 28
 SAMPLE = 100
 """The rows that decide the separator, and the cells that decide a column's kind."""
+HEADS = (3, 12)
+"""How many lines are tried as the pattern for all that follow."""
 SEPARATORS = "\t;|,"
 """The comma is last, since it also stands inside numbers."""
 MISSING = {"", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -38,6 +43,7 @@ class _Notation:
         whole = rf"\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+"
         digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
         pattern = rf"[+\u2212-]?([{currencies}] ?)?({digits}|inf(inity)?)(\s?[{currencies}])?"
+        self.decimal = decimal
         self.fits = re.compile(pattern, re.IGNORECASE).fullmatch
         self._plain = str.maketrans(f"{decimal}\u2212", ".-", groups + currencies)
 
@@ -48,6 +54,7 @@ class _Notation:
 POINT, COMMA = _Notation(".", ","), _Notation(",", ".")
 
 
+@lru_cache(1 << 14)
 def kind_of(cell: str) -> Kind:
     if cell.lower() in MISSING:
         return "missing"
@@ -81,11 +88,21 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """These columns, `(rows, columns)`, with NaN for missing values. All share one decimal mark."""
-        cells = [row.cells[column] for row in self.rows for column in columns]
-        given = {k: cell for k, cell in enumerate(cells) if cell.lower() not in MISSING}
-        notation, values = self._notation(given, columns), np.full(len(cells), np.nan)
+        given = self._given(columns)
+        notation, values = self._notation(given, columns), np.full(len(self.rows) * len(columns), np.nan)
         values[list(given)] = [notation.value(cell) for cell in given.values()]
         return values.reshape(len(self.rows), len(columns))
+
+    def decimal_mark(self, columns: Sequence[int]) -> str | None:
+        """The one that these columns use, if they use one."""
+        given = self._given(columns)
+        mark = self._notation(given, columns).decimal
+        return mark if any(mark in cell for cell in given.values()) else None
+
+    def _given(self, columns: Sequence[int]) -> dict[int, str]:
+        """The cells that are not missing, by their place in these columns."""
+        cells = (row.cells[column] for row in self.rows for column in columns)
+        return {k: cell for k, cell in enumerate(cells) if cell.lower() not in MISSING}
 
     def _notation(self, cells: dict[int, str], columns: Sequence[int]) -> _Notation:
         def place(k: int) -> str:
@@ -112,18 +129,54 @@ class Table:
         return POINT if not_point is None else COMMA
 
 
+@dataclass(frozen=True)
+class _RegularTable(Table):
+    """A table whose rows are all laid out as the first ones are. Only those are kept as text."""
+
+    cells: Array
+    """Of every row, with NaN for what is no number."""
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        if labels := [column for column in columns if self.kinds[column] in ("text", "date")]:
+            raise ValueError(f"{self.cell(0, labels[0])} begins a column that does not hold numbers")
+        return self.cells if list(columns) == list(range(len(self.names))) else self.cells.take(columns, 1)
+
+
 @contextmanager
 def open_table(path: Path, records: bool = False) -> Iterator[Table]:
     """The table in a file, which may be gzipped. A `ValueError` from the block gains the file's name.
 
     With `records`, every row counts: one whose values are all missing or spoiled is kept. Such a table may
-    also have spaces between its numbers, or no names, and then its columns are named by their numbers.
+    also have spaces between its numbers, or no names, and then its columns are named by their numbers. Its
+    `rows` may be only the first few.
     """
     with open_text(path, "CSV") as text:
         if text.seek(0, 2) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES} bytes")
-        separator = _separator(text) or (" " if records and _is_spaced(text) else ",")
-        yield _table(list(_rows(text, separator, strict=True)), separator, records)
+        regular = (_regular_table(text, head) for head in HEADS if records)
+        yield next(filter(None, regular), None) or _any_table(text, records)
+
+
+def _any_table(text: IO[str], records: bool) -> Table:
+    separator = _separator(text) or (" " if records and _is_spaced(text) else ",")
+    return _table(list(_rows(text, separator, strict=True)), separator, records)
+
+
+def _regular_table(text: IO[str], head: int) -> Table | None:
+    """Finds the layout from `head` lines, and has Rust read the rest, if they keep to it."""
+    text.seek(0)
+    with suppress(ValueError):
+        first = _any_table(io.StringIO("".join(islice(text, head))), records=True)
+        numeric = [kind in ("number", "missing") for kind in first.kinds]
+        columns = np.flatnonzero(numeric).tolist()
+        numbers = np.full((len(first.rows), len(numeric)), np.nan)
+        numbers[:, columns] = first.numbers(columns)
+        if len(first.rows) > 1 and first.rows[-1].line == head:
+            rest = _native.parse_rows(text.read(), first.separator, first.decimal_mark(columns), numeric)
+            if rest is not None:
+                cells = np.concatenate([numbers, rest.reshape(-1, len(numeric))])
+                return _RegularTable(first.names, first.kinds, first.rows, first.separator, cells)
+    return None
 
 
 def _rows(text: IO[str], separator: str, strict: bool) -> Iterator[Row]:
@@ -141,9 +194,6 @@ def _rows(text: IO[str], separator: str, strict: bool) -> Iterator[Row]:
 
 def _separator(text: IO[str]) -> str | None:
     """The first that splits most rows."""
-    text.seek(0)
-    if "\0" in text.read(SAMPLE):
-        raise ValueError("it is not UTF-8 text; save it as CSV UTF-8")
     for separator in SEPARATORS:
         split = [len(row.cells) > 1 for row in islice(_rows(text, separator, strict=False), SAMPLE)]
         if 2 * sum(split) > len(split):
@@ -165,6 +215,8 @@ def _column_kinds(rows: list[Row]) -> list[Kind]:
     counts: defaultdict[int, Counter[Kind]] = defaultdict(Counter)
     seen = [0] * max(len(row.cells) for row in rows)
     for row in reversed(rows):  # a tie goes to the kind seen first, which should not be the header's
+        if min(seen) == SAMPLE:
+            break
         for column, cell in enumerate(row.cells):
             if seen[column] < SAMPLE and (kind := kind_of(cell)) != "missing":
                 seen[column] += 1

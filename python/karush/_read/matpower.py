@@ -12,6 +12,8 @@ from karush._arrays import Array
 from karush._read.source import open_text
 
 MAX_CHARACTERS = 1 << 28
+LARGEST = 1e100
+"""Past this, or below its inverse, a number could overflow in the equations."""
 
 _COLUMNS = {
     "bus": "bus_i type Pd Qd Gs Bs area Vm Va baseKV zone Vmax Vmin",
@@ -34,6 +36,10 @@ _UNSUPPORTED = {
     "N": "extra costs",
 }
 
+_REQUIRED = ("baseMVA", "bus", "gen", "branch", "gencost")
+_FIELDS = {name.lower(): name for name in (*_REQUIRED, *_UNSUPPORTED)}
+"""A field in other letter case counts, unless it is also given in its own."""
+
 _BLOCK_COMMENT = re.compile(r"^[ \t]*%\{[ \t]*$(?:.*?^[ \t]*%\}[ \t]*$|.*)", re.M | re.S)
 _TEXT_OR_COMMENT = re.compile(r"""(?<![\w\])])('[^'\n]*'|"[^"\n]*")|[%#].*|(\.\.\..*\n)""")
 _CONTINUED = "\v"
@@ -41,7 +47,8 @@ _CONTINUED = "\v"
 _STATEMENT = re.compile(
     r"(?:function\b.*|end\w*|return"
     r"|(?P<owner>\w+)\.(?P<name>[\w.]+)\s*=\s*"
-    r"(?P<value>\[[^\]]*\]|\{[^}]*\}|''|[\w.+-]+))(?=[ \t]*(?:[;,\n]|\Z))"
+    r"(?P<value>\[[^\]]*\]|\{[^}]*\}|''|[\w.+-]+))(?=[ \t]*(?:[;,\n]|\Z))",
+    re.IGNORECASE,
 )
 _GAP = re.compile(r"[\s;,]*")
 
@@ -94,17 +101,17 @@ def _assignments(text: str) -> dict[str, str]:
                 f"line {line}, {code!r}, is not a whole table or number assigned to a field. "
                 "Code is not run: save the case with MATPOWER's savecase"
             )
-        fields[statement["name"]], end = statement["value"], statement.end()
+        fields[statement["name"] or ""], end = statement["value"], statement.end()
         owners.add(statement["owner"])
     if len(owners := owners - {None}) > 1:
         raise ValueError(
             f"it sets fields of both {' and '.join(sorted(owners)[:2])}; keep one case in a file"
         )
-    return fields
+    return {_FIELDS.get(name.lower(), name): value for name, value in fields.items()} | fields
 
 
 def _case(fields: dict[str, str]) -> Case:
-    for name in ("baseMVA", "bus", "gen", "branch", "gencost"):
+    for name in _REQUIRED:
         if name not in fields:
             raise ValueError(f"it has no mpc.{name}")
     for name, what in _UNSUPPORTED.items():
@@ -136,7 +143,10 @@ def _numbers(name: str, value: str) -> Array:
             rows.append([float(word) for word in words])
         except ValueError as error:
             raise ValueError(f"{where} holds something other than a number: {str(error)[:80]}") from None
-    return np.array(rows, ndmin=2) if rows else np.zeros((0, 0))
+    table = np.array(rows, ndmin=2) if rows else np.zeros((0, 0))
+    extreme = ((abs(table) > LARGEST) & np.isfinite(table)) | ((abs(table) < 1 / LARGEST) & (table != 0))
+    _refuse(name, extreme.any(axis=1), f"has a number above {LARGEST:g} or below {1 / LARGEST:g} in size")
+    return table
 
 
 def _table(name: str, value: str) -> Array:

@@ -3,29 +3,22 @@
 import math
 import pickletools
 import zipfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from karush import _spool
-from karush._arrays import Array, as_array
+from karush._arrays import Array
 from karush._read.problem import Problem
 from karush._read.source import CHUNK, Allowance, open_bytes
 
 NAMES = {"P": "Q", "Q": "Q", "q": "q", "G": "G", "h": "h", "A": "A", "b": "b", "lb": "lb", "ub": "ub"}
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    TypeError,
-    RuntimeError,
-    TokenError,
-    SyntaxError,
-)
+NONE_BYTES = 256
+"""More than a pickled `None` takes."""
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
@@ -34,41 +27,49 @@ def read_arrays(path: Path) -> dict[str, Array]:
     A saved `None` is left out, and recognised by its header alone.
     """
     with open_bytes(path, ".npz") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                members = archive.infolist()
-                Allowance(path).spend(sum(member.file_size for member in members))
-                arrays = {m.filename.removesuffix(".npy"): _read_member(archive, m) for m in members}
-        except _DAMAGE as error:
-            raise ValueError(error) from None
+        with _as_damage():
+            archive = zipfile.ZipFile(file)
+        members = archive.infolist()
+        Allowance(path).spend(sum(member.file_size for member in members))
+        arrays = {m.filename.removesuffix(".npy"): _read_member(archive, m) for m in members}
     return {name: array for name, array in arrays.items() if array is not None}
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    """zipfile, NumPy and pickletools report damage as many kinds of exception."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"it is damaged or cut short ({str(error)[:200]})") from None
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array | None:
     name = member.filename.removesuffix(".npy")
-    with archive.open(member) as file:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
+    with _as_damage():
+        file = archive.open(member)
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, by_columns, dtype = read_header(file)
-        if dtype.hasobject:
-            if shape == () and _holds_none(file.read(_NONE_BYTES + 1)):
-                return None
-            raise ValueError(f"{name} holds pickled objects, which are never loaded; save a numeric array")
-        if math.prod(shape) * dtype.itemsize > member.file_size:
-            raise ValueError(f"{name} is cut short of its shape {shape}")
-        as_array(name, np.empty(0, dtype))
-        array = _spool.empty(shape, dtype, "F" if by_columns else "C")
-        content = array.reshape(-1, order="A").view(np.uint8)
-        for first in range(0, len(content), CHUNK):
-            part = content[first : first + CHUNK]
-            if (read := np.frombuffer(file.read(len(part)), np.uint8)).size < part.size:
-                raise ValueError(f"{name} is cut short of its shape {shape}")
-            part[:] = read
-        return as_array(name, array)
+        if dtype.hasobject and shape == () and _holds_none(file.read(NONE_BYTES + 1)):
+            return None
+    if dtype.hasobject:
+        raise ValueError(f"{name} holds pickled objects, which are never loaded; save a numeric array")
+    if dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, not {dtype}")
+    if math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
+        raise ValueError(f"{name} is cut short of its shape {shape}, or longer")
+    with _as_damage():
+        return _filled(_spool.empty(shape, dtype, "F" if by_columns else "C"), file)
 
 
-_NONE_BYTES = 256
+def _filled(array: Array, file: IO[bytes]) -> Array:
+    content = array.reshape(-1, order="A").view(np.uint8).data
+    for first in range(0, len(content), CHUNK):
+        content[first : first + CHUNK] = file.read(CHUNK)
+    return array
 
 
 def _holds_none(pickled: bytes) -> bool:
@@ -76,7 +77,7 @@ def _holds_none(pickled: bytes) -> bool:
 
     A saved SciPy matrix has the same header, and must not pass for an absent one.
     """
-    if len(pickled) > _NONE_BYTES:
+    if len(pickled) > NONE_BYTES:
         return False
     opcodes = [op.name for op, _, _ in pickletools.genops(pickled) if op.name not in ("BINPUT", "MEMOIZE")]
     return opcodes[-6:] == ["EMPTY_LIST", "NONE", "APPEND", "TUPLE", "BUILD", "STOP"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from karush._read.conic import MOST, Membership, packed, triangle
+from karush._read.conic import MOST, Membership, most_for, packed, triangle
 from karush._read.lines import Lines
 from karush._read.problem import Problem
 from karush._read.source import open_text, quoted
@@ -22,7 +22,7 @@ _REMARK = re.compile(r'["*=]')
 
 def read_problem(path: Path) -> Problem:
     with open_text(path, "SDPA") as text:
-        return _problem(Lines(_without_remarks(text)))
+        return _problem(Lines(_without_remarks(text)), most_for(text))
 
 
 def _without_remarks(texts: Iterable[str]) -> Iterator[str]:
@@ -45,17 +45,26 @@ def _header(lines: Lines, form: str, count: int) -> Iterator[str]:
         yield from numbers
 
 
-def _problem(lines: Lines) -> Problem:
-    variables, count = (
-        lines.integer(next(_header(lines, f"the number of {what}", 1)), 1, MOST)
-        for what in ("variables", "blocks")
-    )
+def _block_sizes(lines: Lines, most: int) -> tuple[list[int], list[int]]:
+    """Each block's size, which is negative if it is diagonal, and the rows that it takes."""
+    count = _count(lines, "blocks")
     sizes = [lines.integer(size, -MOST, MOST) for size in _header(lines, f"{count} block sizes", count)]
     lengths = [triangle(size) if size > 0 else -size for size in sizes]
     if 0 in sizes:
         raise lines.error("a block has size 0")
-    if (rows := sum(lengths)) > MOST:
-        raise lines.error(f"the blocks have {rows} entries in their triangles, and the limit is {MOST}")
+    if (rows := sum(lengths)) > most:
+        raise lines.error(f"the blocks have {rows} entries, and the limit is {most} for a file of this size")
+    return sizes, lengths
+
+
+def _count(lines: Lines, what: str) -> int:
+    return lines.integer(next(_header(lines, f"the number of {what}", 1)), 1, MOST)
+
+
+def _problem(lines: Lines, most: int) -> Problem:
+    variables = _count(lines, "variables")
+    sizes, lengths = _block_sizes(lines, most)
+    count, rows = len(sizes), sum(lengths)
     cost = np.array([lines.number(text) for text in _header(lines, f"{variables} costs", variables)])
 
     table = lines.table(("matrix", "block", "row", "column"))

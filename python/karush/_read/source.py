@@ -1,14 +1,13 @@
 """Opening a file that may be gzipped, within limits on what it unpacks to."""
 
-import gzip
 import io
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+import numpy as np
 
 MAX_BYTES = 1 << 34
 MAX_RATIO = 100
@@ -45,15 +44,16 @@ class Allowance:
 def open_bytes(path: Path, kind: str, small: int = SMALL_ARRAYS) -> Iterator[IO[bytes]]:
     """The unpacked content, seekable. A `ValueError` from the block is raised again with the file's name."""
     try:
-        with path.open("rb") as file:
-            if not file.peek(2).startswith(b"\x1f\x8b"):
+        with path.open("rb") as file, np.errstate(over="raise", invalid="ignore"):
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                with _unpacked(file, Allowance(path, small)) as unpacked:
+                    yield unpacked
+            else:
                 yield file
-                return
-            with gzip.open(file) as packed, tempfile.TemporaryFile() as unpacked:
-                _unpack(packed, unpacked, Allowance(path, small))
-                yield unpacked
     except ValueError as error:
         raise ValueError(f"{path} is not a usable {kind} file: {error}") from None
+    except FloatingPointError:
+        raise ValueError(f"{path} holds numbers so large that they overflow") from None
 
 
 @contextmanager
@@ -63,16 +63,26 @@ def open_text(path: Path, kind: str) -> Iterator[IO[str]]:
         open_bytes(path, kind, SMALL_TEXT) as file,
         io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace") as text,
     ):
+        if "\0" in text.read(100):
+            raise ValueError("it is not UTF-8 text; save it as that")
+        text.seek(0)
         yield text
 
 
-def _unpack(packed: gzip.GzipFile, unpacked: IO[bytes], allowance: Allowance) -> None:
+@contextmanager
+def _unpacked(file: IO[bytes], allowance: Allowance) -> Iterator[IO[bytes]]:
     """Measures the content before storing any: the size that gzip records cannot be trusted."""
-    try:
-        while chunk := packed.read(CHUNK):
-            allowance.spend(len(chunk))
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"its gzip packing is damaged or cut short ({error})") from None
-    packed.seek(0)
-    shutil.copyfileobj(packed, unpacked, CHUNK)
-    unpacked.seek(0)
+    import gzip
+    import shutil
+    import tempfile
+
+    with gzip.open(file) as packed, tempfile.TemporaryFile() as unpacked:
+        try:
+            while chunk := packed.read(CHUNK):
+                allowance.spend(len(chunk))
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"its gzip packing is damaged or cut short ({error})") from None
+        packed.seek(0)
+        shutil.copyfileobj(packed, unpacked, CHUNK)
+        unpacked.seek(0)
+        yield unpacked

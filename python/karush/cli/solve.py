@@ -104,5 +104,5 @@ def _rows(summary: dict[str, Any], solution: Any) -> dict[str, str]:
         "variables": str(solution.x.shape[-1]),
         "method": solution.method,
         "iterations": str(solution.iterations.sum()),
-        "time": f"{1e3 * summary['seconds']:.3g} ms",
+        "time": f"{summary['seconds']:.3g} s",
     }
