@@ -12,7 +12,7 @@ export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 # Trust what the system trusts, as cargo does, so that installing works behind a company's proxy.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: demo test lint bench wheel check-packages
+.PHONY: demo test lint bench fuzz wheel check-packages
 .NOTPARALLEL:
 
 demo: $(EXTENSION)
@@ -37,6 +37,14 @@ bench: $(EXTENSION) .venv/bench.installed
 	$(BIN)/python benchmarks/qp_in_use.py
 	$(BIN)/python benchmarks/convex_layer.py
 	$(BIN)/python benchmarks/switch_training.py
+
+# The extension is built again, with coverage, beside a copy of the package. Linux only.
+fuzz: .venv/fuzz.installed
+	RUSTC_WRAPPER=$(CURDIR)/fuzz/instrument.sh PYO3_BUILD_EXTENSION_MODULE=1 \
+		cargo build --release -p karush-python --target-dir target/instrumented
+	rm -rf target/instrumented/karush && cp -r python/karush target/instrumented/
+	cp target/instrumented/release/lib_native.so target/instrumented/karush/_native.abi3.so
+	PYTHONPATH=target/instrumented $(BIN)/python fuzz/run.py $(FUZZ)
 
 wheel: .venv/build.installed
 	$(BIN)/maturin build --release --out dist
