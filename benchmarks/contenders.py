@@ -7,7 +7,7 @@ its own answer. The loss is `sum(w * x)` for a fixed random `w`.
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -16,16 +16,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from cells import NotApplicable
 from reference import Grads, cotangent, daqp_sense, ranged
 from workloads import QP, RANK, Array
 
 THREADS = int(os.environ.get("BENCH_THREADS", "2"))
 NUDGES = (1.0, 1.0 + 1e-15)
 """A learned matrix changes at every step, so no contender may keep its factorization."""
-
-
-class NotApplicable(Exception):
-    """This configuration does not apply to the workload."""
 
 
 @dataclass
@@ -106,7 +103,7 @@ def jax_layer(
 ) -> Layer:
     import jax
 
-    weights = jax.numpy.asarray(cotangent(w))
+    weights = jax.numpy.asarray(cotangent(w), native[0].dtype)
     args = itertools.cycle(
         [
             [jax.numpy.asarray(v * nudge if i in changing else v) for i, v in enumerate(native)]
@@ -130,8 +127,45 @@ def varying(w: QP) -> str:
     return "".join(k for k in RANK if k in w.batched + w.grads)
 
 
-def constants(w: QP) -> dict[str, Any]:
-    return {k: v for k, v in w.arrays.items() if k not in varying(w) and v.size}
+@dataclass(frozen=True)
+class Form:
+    """How Karush is given a workload's arrays. Peers always get the layout that suits them."""
+
+    array: Callable[[Array], Array] = np.asarray
+    sparse: bool = False
+    """Whether the structural matrices go as values on a pattern."""
+
+    def patterns(self, w: QP) -> dict[str, Any]:
+        return {k: sp.coo_array(w.nonzero(k)) for k in w.structural if self.sparse and w.arrays[k].size}
+
+    def values(self, w: QP, names: Iterable[str]) -> dict[str, Array]:
+        arrays = w.arrays | {k: w.arrays[k][(..., *p.coords)].copy() for k, p in self.patterns(w).items()}
+        return {k: self.array(arrays[k]) for k in names}
+
+    def gradients(self, w: QP, grads: Iterable[Any]) -> Grads:
+        """The inverse of `values`."""
+        named = {k: np.asarray(g) for k, g in zip(w.grads, grads, strict=True)}
+        for k, p in self.patterns(w).items():
+            if k in named:
+                values, named[k] = named[k], np.zeros_like(w.arrays[k])
+                named[k][(..., *p.coords)] = values
+        return named
+
+
+PLAIN = Form()
+
+
+def on_patterns(w: QP, form: Form) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Puts values on their patterns."""
+    from karush import Sparse
+
+    patterns = {k: Sparse(p, None).pattern for k, p in form.patterns(w).items()}
+    return lambda given: {k: Sparse(patterns[k], v) if k in patterns else v for k, v in given.items()}
+
+
+def constants(w: QP, form: Form = PLAIN) -> dict[str, Any]:
+    names = [k for k, v in w.arrays.items() if k not in varying(w) and (v.any() if k == "Q" else v.size)]
+    return on_patterns(w, form)(form.values(w, names))
 
 
 def learned(w: QP) -> list[str]:
@@ -139,51 +173,61 @@ def learned(w: QP) -> list[str]:
     return [k for k in w.grads if RANK[k] == 2 and k not in w.batched]
 
 
-def nudged(w: QP) -> Callable[[Sequence[Any]], dict[str, Any]]:
+def nudged(w: QP, form: Form = PLAIN) -> Callable[[Sequence[Any]], dict[str, Any]]:
     """Names the varying inputs, and changes the learned matrices a little at each call."""
-    nudges, names, changing = itertools.cycle(NUDGES), varying(w), learned(w)
+    nudges, names, changing, placed = itertools.cycle(NUDGES), varying(w), learned(w), on_patterns(w, form)
 
     def named(values: Sequence[Any]) -> dict[str, Any]:
         inputs, nudge = dict(zip(names, values, strict=True)), next(nudges)
-        return inputs | {k: inputs[k] * nudge for k in changing}
+        return placed(inputs | {k: inputs[k] * nudge for k in changing})
 
     return named
 
 
-def karush_torch(w: QP) -> Layer:
+def karush_torch(w: QP, form: Form = PLAIN) -> Layer:
+    import torch
+
     import karush.torch
 
-    data, layer, named = tensors(w), karush.torch.QPLayer(**constants(w)), nudged(w)
-    return torch_layer(w, data, [data[k] for k in varying(w)], lambda *values: layer(**named(values)).x)
-
-
-def karush_numpy(w: QP) -> Layer:
-    import karush
-
-    qp, named, weights = karush.QP(**constants(w)), nudged(w), cotangent(w)
-    values = [w.arrays[k] for k in varying(w)]
+    layer, named = karush.torch.QPLayer(**constants(w, form)), nudged(w, form)
+    plain = {k: torch.from_numpy(v) for k, v in form.values(w, varying(w)).items()}
+    leaves = {k: v.detach().requires_grad_(k in w.grads) for k, v in plain.items()}
+    wanted, weights = [leaves[k] for k in w.grads], torch.from_numpy(form.array(cotangent(w)))
     return Layer(
-        lambda: qp.solve(**named(values)).x, lambda: qp.solve(**named(values)).vjp(weights, wrt=[*w.grads])
+        lambda: layer(**named([*plain.values()])).x,
+        lambda: torch.autograd.grad(layer(**named([*leaves.values()])).x, wanted, weights),
+        partial(form.gradients, w),
     )
 
 
-def karush_jax(w: QP) -> Layer:
+def karush_numpy(w: QP, form: Form = PLAIN) -> Layer:
+    import karush
+
+    qp, named, weights = karush.QP(**constants(w, form)), nudged(w, form), form.array(cotangent(w))
+    values = [*form.values(w, varying(w)).values()]
+    fixed = None if learned(w) else named(values)
+    return Layer(
+        lambda: qp.solve(**fixed or named(values)).x,
+        lambda: qp.solve(**fixed or named(values)).vjp(weights, wrt=[*w.grads]).values(),
+        partial(form.gradients, w),
+    )
+
+
+def karush_jax(w: QP, form: Form = PLAIN) -> Layer:
     import jax
 
     import karush.jax
 
     jax.config.update("jax_enable_x64", True)
-    names = varying(w)
-    fixed: dict[str, Any] = {k: jax.numpy.asarray(v) for k, v in constants(w).items()}
+    names, placed = varying(w), on_patterns(w, form)
+    layer = karush.jax.QPLayer(**constants(w, form))
 
     def solve(*values: Any) -> Any:
-        return karush.jax.solve_qp(**fixed, **dict(zip(names, values, strict=True))).x
+        return layer(**placed(dict(zip(names, values, strict=True)))).x
 
-    def pull(grads: Any) -> Grads:
-        return dict(zip(w.grads, grads, strict=True))
-
-    values, wanted = [w.arrays[k] for k in names], [names.index(k) for k in w.grads]
-    return jax_layer(w, values, wanted, solve, pull, [names.index(k) for k in learned(w)])
+    values, wanted = [*form.values(w, names).values()], [names.index(k) for k in w.grads]
+    changing = [names.index(k) for k in learned(w)]
+    return jax_layer(w, values, wanted, solve, partial(form.gradients, w), changing)
 
 
 # --- Differentiable peers ---
@@ -200,6 +244,29 @@ def proxsuite_layer(w: QP) -> Layer:
     if box := bounds(w):
         rows = [torch.eye(w.dims[0]), *(torch.tensor(v).clamp(-1e30, 1e30) for v in box)]
     return torch_layer(w, data, [*(data[k] for k in "QqAb"), *rows], lambda *a: solve(*a)[0])
+
+
+def qpth_layer(w: QP) -> Layer:
+    from qpth.qp import QPFunction
+
+    data = tensors(w)
+    solve = QPFunction(eps=1e-8, verbose=-1, check_Q_spd=False)
+    layer = torch_layer(w, data, [data[k] for k in "QqGhAb"], solve)
+    pull = layer.gradients  # it averages a shared input's gradient over the batch
+    layer.gradients = lambda g: {k: v * (1 if k in w.batched else w.batch) for k, v in pull(g).items()}
+    return layer
+
+
+def qpax_layer(w: QP) -> Layer:
+    """Its gradient is smoothed, here by far less than its default."""
+    import jax
+    import qpax
+
+    jax.config.update("jax_enable_x64", True)
+    solve = partial(qpax.solve_qp_primal, backend="e", solver_tol=1e-8, target_kappa=1e-7, max_iter=50)
+    call = jax.vmap(solve, [0 if k in w.batched else None for k in RANK])
+    wanted = [list(RANK).index(k) for k in w.grads]
+    return jax_layer(w, [*w.arrays.values()], wanted, call, partial(PLAIN.gradients, w))
 
 
 def moreau_layer(w: QP, method: str, direct: bool = False, through_jax: bool = False) -> Layer:
@@ -225,6 +292,8 @@ def moreau_layer(w: QP, method: str, direct: bool = False, through_jax: bool = F
     patterns = [pattern(Q), pattern(M)]
     structure = [v.astype(np.int64) for X in patterns for v in (X.indptr, X.indices)]
     native = [X[(..., *nz.nonzero())] for X, nz in zip((Q, M), patterns, strict=True)]
+    if max(X.ndim for X in native) == 2:  # it takes both matrices batched, or neither
+        native = [X.expand(w.batch, -1) for X in native]
     native += [q.expand(w.batch, -1), rhs.expand(w.batch, -1)]
     if through_jax:
         return moreau_jax_layer(w, data, native, (n, M.shape[-2], *structure, cones, settings))
@@ -310,22 +379,25 @@ def daqp_solver(w: QP, warm: bool = False, reduce: bool = False, threads: int = 
 def piqp_solver(w: QP, kkt: str) -> Layer:
     import piqp
 
-    if not (box := bounds(w)) or set("QA") & set(w.batched):
-        raise NotApplicable
-    items, Q, A = [w.instance(i) for i in range(w.batch)], sp.csc_matrix(w.Q), sp.csc_matrix(w.A)
+    dense, box = kkt.startswith("dense"), bounds(w)
+    names = {"Q": "P", "q": "c", "A": "A", "b": "b"} | ({} if box else {"G": "G", "h": "h_u"})
+    as_matrix = np.asfortranarray if dense else sp.csc_matrix
 
-    def setup(i: int) -> Any:
-        solver = piqp.SparseSolver()
-        solver.settings.kkt_solver = getattr(piqp.KKTSolver, kkt)
-        solver.setup(Q, items[i][1], A, items[i][3], x_l=box[0], x_u=box[1])
-        return solver
+    def arguments(i: int, letters: Iterable[str]) -> dict[str, Any]:
+        arrays = dict(zip(RANK, w.instance(i), strict=True))
+        return {names[k]: as_matrix(arrays[k]) if RANK[k] == 2 else arrays[k] for k in letters}
 
-    def solve(solver: Any, i: int) -> Any:
-        solver.update(c=items[i][1], b=items[i][3])
+    solver = piqp.DenseSolver() if dense else piqp.SparseSolver()
+    solver.settings.kkt_solver = getattr(piqp.KKTSolver, kkt)
+    solver.setup(**arguments(0, names), **({"x_l": box[0], "x_u": box[1]} if box else {}))
+    updates = [arguments(i, varying(w)) for i in range(w.batch)]
+
+    def solve(update: dict[str, Any]) -> Any:
+        solver.update(**update)
         solver.solve()
         return solver.result.x.copy()
 
-    return looped(w, setup, solve, threads=1)  # it holds the GIL, so a second thread gains nothing
+    return Layer(lambda: [*map(solve, updates)])  # it holds the GIL, so a second thread gains nothing
 
 
 CONTENDERS: dict[str, Callable[[QP], Layer]] = {
@@ -333,6 +405,9 @@ CONTENDERS: dict[str, Callable[[QP], Layer]] = {
     "karush-numpy": karush_numpy,
     "karush-jax": karush_jax,
     "proxsuite": proxsuite_layer,
+    "qpth": qpth_layer,
+    "qpax": qpax_layer,
+    "moreau-active": partial(moreau_layer, method="active_set"),
     "moreau-jax-active": partial(moreau_layer, method="active_set", through_jax=True),
     "moreau-qdldl": partial(moreau_layer, method="qdldl"),
     "moreau-direct": partial(moreau_layer, method="auto", direct=True),
@@ -340,6 +415,7 @@ CONTENDERS: dict[str, Callable[[QP], Layer]] = {
     "daqp-threads": partial(daqp_solver, threads=THREADS),
     "daqp-warm": partial(daqp_solver, warm=True, threads=THREADS),
     "daqp-reduced": partial(daqp_solver, reduce=True, threads=THREADS),
+    "piqp-dense": partial(piqp_solver, kkt="dense_cholesky"),
     "piqp-sparse": partial(piqp_solver, kkt="sparse_ldlt"),
     "piqp-multistage": partial(piqp_solver, kkt="sparse_multistage"),
 }

@@ -16,7 +16,8 @@ from fnmatch import fnmatch
 
 import numpy as np
 
-from contenders import CONTENDERS, THREADS, NotApplicable
+from cells import NotApplicable
+from contenders import CONTENDERS, THREADS
 from reference import gradient_error, reference
 from timing import median_seconds
 from workloads import WORKLOADS, Array
@@ -39,8 +40,16 @@ FORWARD_TARGET = 1.5
 JAX_RATIO, JAX_MARGIN = 1.25, 0.1
 """JAX may take this multiple of PyTorch's time, or this many more milliseconds."""
 ACCURACY = 1e-6
-INTERIOR_POINT_WINS = ("mpc", "lp_flow")
-"""Only here is moreau's interior point worth its long runs."""
+ONLY_ON = {
+    "moreau-qdldl": ("mpc", "lp_flow"),
+    "moreau-direct": ("lp_flow",),
+    "moreau-jax-active": set(WORKLOADS) - {"mpc"},
+    "piqp-[sm]*": ("portfolio", "mpc", "sudoku4", "lp_flow"),
+    "piqp-dense": (),
+    "moreau-active": (),
+    "qp*": (),
+}
+"""The workloads on which a peer is worth its long runs. Some win only in `sweep.py`."""
 
 
 @dataclass(frozen=True)
@@ -72,10 +81,8 @@ def run_workload(workload: str, names: list[str], seed: int) -> dict[str, Cell]:
     answers, cells = reference(WORKLOADS[workload](seed)), {}
     print(f"\n{workload:<20}{'forward ms':>12}{'both ms':>12}{'x error':>12}{'grad error':>12}")
     for name in names:
-        if name in ("moreau-qdldl", "moreau-direct") and workload not in INTERIOR_POINT_WINS:
+        if any(fnmatch(name, glob) and workload not in worth for glob, worth in ONLY_ON.items()):
             continue
-        if name == "moreau-jax-active" and workload == "mpc":
-            continue  # it needs gigabytes there, and loses
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
             cell = process.submit(run_cell, name, workload, seed, answers).result()
         if cell:

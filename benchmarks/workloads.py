@@ -27,6 +27,7 @@ class QP:
     G: Array
     h: Array
     grads: str  # one letter per array that needs a gradient, e.g. "qGh"
+    structural: str = ""  # one letter per matrix whose zeros are structure, and need no gradient
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -49,15 +50,20 @@ class QP:
     def instance(self, i: int) -> list[Array]:
         return [v[i] if v.ndim > RANK[k] else v for k, v in self.arrays.items()]
 
+    def nonzero(self, name: str) -> NDArray[np.bool_]:
+        """Where a matrix has an entry in any instance."""
+        matrix = self.arrays[name]
+        return np.asarray(matrix.any(0) if name in self.batched else matrix, bool)
+
     def head(self, size: int) -> QP:
         return replace(self, **{k: getattr(self, k)[:size] for k in self.batched})
 
 
-def _absent(n: int) -> tuple[Array, Array]:
+def absent(n: int) -> tuple[Array, Array]:
     return np.zeros((0, n)), np.zeros(0)
 
 
-def _nonnegative(n: int) -> tuple[Array, Array]:
+def nonnegative(n: int) -> tuple[Array, Array]:
     return -np.eye(n), np.zeros(n)
 
 
@@ -79,7 +85,7 @@ def safety_filter(seed: int = 0, n: int = 4, m: int = 8, batch: int = 4096) -> Q
     nominal, safe = rng.normal(size=(batch, n)), 0.3 * rng.normal(size=(batch, n))
     G = rng.normal(size=(batch, m, n))
     h = matvec(G, safe) + rng.uniform(0.1, 2.0, (batch, m))
-    return QP(Q, -matvec(Q, nominal), *_absent(n), G, h, "QqGh")
+    return QP(Q, -matvec(Q, nominal), *absent(n), G, h, "QqGh")
 
 
 def dense(seed: int = 0, n: int = 100, batch: int = 128) -> QP:
@@ -96,21 +102,21 @@ def family(seed: int = 0, n: int = 100, m: int = 50, batch: int = 1024) -> QP:
     """The Switch-L2O convex QP family: only h varies. Feasible for m <= n."""
     rng = np.random.default_rng(seed)
     Q, q, G = np.diag(rng.uniform(size=n)), rng.uniform(size=n), rng.normal(size=(m, n))
-    return QP(Q, q, *_absent(n), G, rng.uniform(-1, 1, (batch, m)), "h")
+    return QP(Q, q, *absent(n), G, rng.uniform(-1, 1, (batch, m)), "h")
 
 
 def polytope(seed: int = 0, n: int = 20, m: int = 60, batch: int = 512) -> QP:
     """Euclidean projection onto one learned polytope."""
     rng = np.random.default_rng(seed)
     G, h = rng.normal(size=(m, n)) / np.sqrt(n), rng.uniform(0.5, 1.5, m)
-    return QP(np.eye(n), rng.normal(size=(batch, n)), *_absent(n), G, h, "qGh")
+    return QP(np.eye(n), rng.normal(size=(batch, n)), *absent(n), G, h, "qGh")
 
 
 def portfolio(seed: int = 0, n: int = 200, factors: int = 10, batch: int = 128) -> QP:
     """Long-only Markowitz portfolio from predicted returns."""
     rng = np.random.default_rng(seed)
     Q, returns = factor_covariance(rng, n, factors), 0.1 * rng.normal(size=(batch, n))
-    return QP(Q, -returns, np.ones((1, n)), np.ones(1), *_nonnegative(n), "q")
+    return QP(Q, -returns, np.ones((1, n)), np.ones(1), *nonnegative(n), "q")
 
 
 def mpc(seed: int = 0, nx: int = 12, nu: int = 4, horizon: int = 30, batch: int = 64) -> QP:
@@ -137,7 +143,7 @@ def sudoku(seed: int = 0, side: int = 4, p: int = 40, batch: int = 150) -> QP:
     clues = np.eye(side)[rng.integers(side, size=(batch, cells))]
     clues *= rng.uniform(size=(batch, cells, 1)) < 0.5
     A = rng.uniform(size=(p, n))
-    return QP(0.1 * np.eye(n), -clues.reshape(batch, n), A, A.sum(1) / side, *_nonnegative(n), "Ab")
+    return QP(0.1 * np.eye(n), -clues.reshape(batch, n), A, A.sum(1) / side, *nonnegative(n), "Ab")
 
 
 def lp_flow(seed: int = 0, side: int = 10, reg: float = 1e-3, batch: int = 128) -> QP:
@@ -148,7 +154,7 @@ def lp_flow(seed: int = 0, side: int = 10, reg: float = 1e-3, batch: int = 128) 
     A = incidence[:-1]  # the sink's row is redundant
     p, n = A.shape
     cost = rng.uniform(0.1, 1.0, (batch, n))
-    return QP(reg * np.eye(n), cost, A, np.eye(p)[0], *_nonnegative(n), "q")
+    return QP(reg * np.eye(n), cost, A, np.eye(p)[0], *nonnegative(n), "q")
 
 
 WORKLOADS: dict[str, Callable[..., QP]] = {
