@@ -50,14 +50,26 @@ def rows(rng, count, n):
     return np.where(kept, matrix + 0.1 * np.sign(matrix), 0)
 
 
-def solvable(rng):
+def small(rng):
+    """The numbers of variables, inequalities and equalities, and whether nearly every bound is given."""
     n = int(rng.choice([rng.integers(1, 8), rng.integers(8, 30), rng.integers(48, 70)], p=[0.5, 0.44, 0.06]))
-    few_rows = n >= 48 and rng.random() < 0.5
-    m, p = (
-        (rng.integers(4), rng.integers(3))
-        if few_rows
-        else (rng.integers(2 * n + 2), rng.integers(n // 2 + 1))
-    )
+    if n >= 48 and rng.random() < 0.5:
+        return n, rng.integers(4), rng.integers(3), True
+    return n, rng.integers(2 * n + 2), rng.integers(n // 2 + 1), False
+
+
+def tall(rng):
+    n = int(rng.integers(1, 20))
+    return n, rng.integers(200, 600) + 20 * n, rng.integers(n // 2 + 1), False
+
+
+def large(rng):
+    n = int(rng.integers(100, 200))
+    return n, rng.integers(n, 3 * n), rng.integers(n // 8), False
+
+
+def solvable(rng, sizes=small):
+    n, m, p, few_rows = sizes(rng)
     (Q, condition, _), G, A = cost(rng, n), rows(rng, m, n), rows(rng, p, n)
     x, degenerate = rng.normal(size=n), rng.random() < 0.4
     if degenerate:
@@ -81,9 +93,9 @@ def solvable(rng):
     return Planted(inputs, Status.SOLVED, x, condition, regular, held)
 
 
-def infeasible(rng):
+def infeasible(rng, sizes):
     """Adds the row that contradicts a combination of the others, by as little as 1e-5."""
-    problem = solvable(rng)
+    problem = solvable(rng, sizes)
     G, h, A, b = (problem.inputs[name] for name in "GhAb")
     extra = rng.normal(size=(1, len(problem.x)))
     G, h = np.vstack([G, extra]), np.append(h, extra @ problem.x)
@@ -96,9 +108,9 @@ def infeasible(rng):
     return problem
 
 
-def unbounded(rng):
+def unbounded(rng, sizes):
     """Opens a direction that has no curvature, meets no constraint and lowers the cost."""
-    problem = solvable(rng)
+    problem = solvable(rng, sizes)
     inputs, x = problem.inputs, problem.x
     ray = rng.normal(size=len(x)) * (rng.random(len(x)) < 0.6)
     ray[0] = 1.0
@@ -121,8 +133,8 @@ def unbounded(rng):
     return problem
 
 
-def plant(rng):
-    return rng.choice([solvable, infeasible, unbounded], p=[0.75, 0.18, 0.07])(rng)
+def plant(rng, sizes=small):
+    return rng.choice([solvable, infeasible, unbounded], p=[0.75, 0.18, 0.07])(rng, sizes)
 
 
 def disguise(rng, inputs):

@@ -38,6 +38,12 @@ def test_the_thread_count_changes_no_bit(threads):
     assert_array_equal(answers[1:], answers[:-1])
 
 
+def test_the_threads_within_one_large_instance_change_no_bit(threads):
+    inputs, _ = random_qp(n=400, m=400, batch=())
+    answers = [(threads(count), karush.solve_qp(**inputs).vjp(1.0)["q"])[1] for count in (1, 2, 5)]
+    assert_array_equal(answers[1:], answers[:-1])
+
+
 def test_python_threads_share_one_problem():
     inputs, _ = random_qp(n=20, m=20, batch=(64, 5), shared="Q G A h b lb ub")
     costs, qp = inputs.pop("q"), karush.QP(**inputs)

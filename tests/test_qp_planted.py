@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
-from planted import disguise, plant, solvable
+from planted import disguise, large, plant, small, solvable, tall
 
 import karush
 from karush import Status
@@ -25,10 +25,10 @@ def through_any_route(rng, inputs):
     return karush.solve_qp(**inputs, on_failure="nan")
 
 
-def fault(seed):
+def fault(seed, sizes=small):
     """What is wrong with the outcome for this seed, if anything."""
     rng = np.random.default_rng(seed)
-    problem = plant(rng)
+    problem = plant(rng, sizes)
     inputs, unit, factor = disguise(rng, problem.inputs)
     sol = through_any_route(rng, inputs)
     status, n = Status(sol.status.flat[0]), len(unit)
@@ -68,11 +68,30 @@ def fault(seed):
     return None
 
 
-def test_planted_problems_get_the_right_answer_or_an_honest_failure():
-    faults = {seed: found for seed in range(COUNT) if (found := fault(seed))}
-    print(f"{COUNT} planted problems: {dict(Counter(faults.values()))}")
+@pytest.mark.parametrize(("sizes", "count"), [(small, COUNT), (tall, COUNT // 10), (large, COUNT // 150)])
+def test_planted_problems_get_the_right_answer_or_an_honest_failure(sizes, count):
+    faults = {seed: found for seed in range(count) if (found := fault(seed, sizes))}
+    print(f"{count} {sizes.__name__} problems: {dict(Counter(faults.values()))}")
     assert {seed: found for seed, found in faults.items() if found != "gave up"} == {}
     assert len(faults) <= COUNT // 2000
+
+
+@pytest.mark.parametrize(("n", "m", "pull"), [(4, 900, 3.0), (40, 80, 0.25), (150, 300, 3.0)])
+@pytest.mark.parametrize("shared", [False, True])
+def test_many_soft_and_hard_rows_meet_the_optimality_conditions(n, m, pull, shared):
+    """The sizes take a pool of rows, a pool by choice, and leaps."""
+    rng = np.random.default_rng(n)
+    G, q = rng.normal(size=(m, n) if shared else (9, m, n)), pull * rng.normal(size=(9, n))
+    h, soft = np.full(m, np.sqrt(n) / 2), np.where(rng.random(m) < 0.3, 0.01, np.inf)
+    sol = karush.solve_qp(np.eye(n), q, G, h, soft=soft)
+    excess, y = np.vecdot(G, sol.x[:, None]) - h, sol.dual.ineq
+    assert sol.method == "active_set"
+    np.testing.assert_allclose(sol.x + q + (y[..., None] * G).sum(1), 0, atol=1e-10)
+    np.testing.assert_allclose(y, np.clip(y + excess, 0, soft), atol=1e-10)
+    weights, change = rng.normal(size=(2, 9, n))
+    moved = karush.solve_qp(np.eye(n), q + 1e-7 * change, G, h, soft=soft, warm=sol)
+    slopes = np.vecdot(sol.vjp(weights, wrt="q")["q"], change)
+    np.testing.assert_allclose(np.vecdot(weights, moved.x - sol.x) / 1e-7, slopes, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", [3174, 3339, 8795, 13207, 25538, 35334, 47257])

@@ -3,6 +3,8 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
+pub use karush_core::dense::across_lanes_only;
+
 /// The instances or cones that are worked on together.
 pub const LANES: usize = 8;
 /// Adding this rounds a number to an integer, which then lies in the low bits of the sum.
@@ -185,13 +187,6 @@ impl Mask {
 #[inline(always)]
 pub fn whole<T>(value: T) -> T {
     std::hint::black_box(value)
-}
-
-/// Marks the body of a loop over [`Lanes`]. Without it the compiler may vectorize across that loop's
-/// iterations instead of across the lanes, with gathers that are many times slower.
-#[inline(always)]
-pub fn across_lanes_only() {
-    std::hint::black_box(());
 }
 
 #[inline(always)]

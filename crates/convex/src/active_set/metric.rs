@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Par};
-use karush_core::dense::{Table, Vector, combine, dots, padded, vectorized};
+use karush_core::Result;
+use karush_core::dense::{
+    Table, Vector, WHOLE, add_column_norms, add_product, combine, dots, padded, vectorized,
+};
 
 use super::elimination::Elimination;
-use super::root::{Root, add_column_norms};
+use super::root::Root;
 use crate::canonical::{Matrix, Sizes};
 
 /// The share of its length before elimination that a normal keeps as its size, to cover rounding.
@@ -44,32 +45,35 @@ pub struct Normals {
 
 impl Normals {
     /// Becomes the normals of a problem that is solved once.
-    pub fn build(&mut self, sizes: Sizes, root: &Root, rows: &Matrix) {
-        self.range = sizes.limited();
-        self.bounds = sizes.first_row() - self.range.start;
-        root.times(rows.as_table(sizes.rows(), &mut self.spare).rows(), &mut self.rows);
-        self.sizes.reset(self.range.len(), 0.0);
-        self.measure(root);
-        self.gram.resize(0, 0);
+    pub fn build(&mut self, sizes: Sizes, root: &Root, rows: &Matrix) -> Result<()> {
+        self.project(sizes, root, rows)?;
         if root.dimension() * self.range.len() > CACHED_NORMALS && self.range.len() <= 3 * root.dimension() {
-            self.store_gram(root);
+            self.store_gram(root)?;
         }
+        Ok(())
     }
 
     /// The root and normals of a problem that is solved many times: its equalities are eliminated,
     /// and its Gram matrix is stored.
-    pub fn prepare(sizes: Sizes, root: &Root, rows: &Matrix, noise: f64) -> (Root, Self) {
-        let mut normals = Self { range: sizes.limited(), ..Self::default() };
-        normals.bounds = sizes.first_row() - normals.range.start;
-        root.times(rows.as_table(sizes.rows(), &mut normals.spare).rows(), &mut normals.rows);
+    pub fn prepare(sizes: Sizes, root: &Root, rows: &Matrix, noise: f64) -> Result<(Root, Self)> {
+        let mut normals = Self::default();
+        normals.project(sizes, root, rows)?;
         normals.spare = Table::default();
-        normals.sizes.reset(normals.range.len(), 0.0);
-        normals.measure(root);
         let root = if sizes.equalities > 0 { normals.eliminate(sizes, root, noise) } else { root.clone() };
         if normals.range.len() <= SHARED_GRAM.min(16 * sizes.variables) {
-            normals.store_gram(&root);
+            normals.store_gram(&root)?;
         }
-        (root, normals)
+        Ok((root, normals))
+    }
+
+    fn project(&mut self, sizes: Sizes, root: &Root, rows: &Matrix) -> Result<()> {
+        self.range = sizes.limited();
+        self.bounds = sizes.first_row() - self.range.start;
+        root.times(rows.as_table(sizes.rows(), &mut self.spare).rows(), &mut self.rows)?;
+        self.sizes.reset(self.range.len(), 0.0);
+        self.measure(root);
+        self.gram.resize(0, 0);
+        Ok(())
     }
 
     fn eliminate(&mut self, sizes: Sizes, root: &Root, noise: f64) -> Root {
@@ -105,17 +109,21 @@ impl Normals {
         );
     }
 
-    fn store_gram(&mut self, root: &Root) {
-        let bounds = if self.bounds > 0 { root.to_table() } else { Table::zeros(root.dimension(), 0) };
-        let blocks = [(0, bounds.rows().as_faer()), (self.bounds, self.rows.rows().as_faer())];
-        self.gram.resize(self.range.len(), self.range.len());
-        let mut gram = self.gram.rows_mut();
-        for (top, left) in blocks {
-            for (start, right) in blocks {
-                let block = gram.as_faer().submatrix_mut(top, start, left.ncols(), right.ncols());
-                matmul(block.transpose_mut(), Accum::Replace, right.transpose(), left, 1.0, Par::Seq);
-            }
+    /// `K = [J'J, J'N; N'J, N'N]` for the rows' normals `N`, from its upper triangle.
+    fn store_gram(&mut self, root: &Root) -> Result<()> {
+        self.gram.reset(self.range.len(), self.range.len());
+        let (mut gram, rows) = (self.gram.rows_mut(), self.rows.rows().as_faer());
+        let (corner, beside, _, last) = gram.as_faer().split_at_mut(self.bounds, self.bounds);
+        if self.bounds > 0 {
+            let table = root.to_table();
+            let bounds = table.rows().as_faer();
+            let reach = |band: Range<usize>| [band.start..WHOLE.end, root.rows_in(band)];
+            add_product(corner, 1.0, [bounds.transpose(), bounds], reach)?;
+            add_product(beside, 1.0, [bounds.transpose(), rows], |band| [WHOLE, root.rows_in(band)])?;
         }
+        add_product(last, 1.0, [rows.transpose(), rows], |band| [band.start..WHOLE.end, WHOLE])?;
+        self.gram.mirror();
+        Ok(())
     }
 }
 

@@ -8,12 +8,20 @@ use karush_core::dense::{BLOCK, Vector, vectorized};
 use karush_core::{Result, interrupt};
 
 use super::metric::Metric;
+use super::root::Curvature;
+use super::take_largest;
 use super::working_set::WorkingSet;
 
 /// A violation below this share of the distance to be covered is rounding.
 const ROUNDING: f64 = 1e-13;
 /// In a dependence among constraints, a term below this share of the candidate's is rounding.
 const NEGLIGIBLE: f64 = 1e-9;
+
+/// This many constraints are held faster together than one by one.
+const WORTH_A_BLOCK: usize = 6;
+/// A leap holds one in this many of the violated constraints, and at least so many.
+const LEAP_SHARE: usize = 3;
+const SHORTEST_LEAP: usize = 32;
 
 /// The limits of the constraints in the metric's range.
 #[derive(Clone, Copy)]
@@ -64,6 +72,11 @@ pub struct Pivots {
     slots: Vec<Slot>,
     /// How far each member is from its limit, while they are being restored.
     misses: Vec<f64>,
+    /// The part of each member's move that the values had followed by then.
+    settled: Vec<f64>,
+    /// Constraints that are about to be held.
+    newcomers: Vec<usize>,
+    newcomer_slots: Vec<Slot>,
 }
 
 impl Pivots {
@@ -82,18 +95,67 @@ impl Pivots {
         self.set.members.iter().zip(&self.slots).map(|(&j, slot)| (j, slot.target))
     }
 
-    /// Makes `j` a member at its upper or lower limit without moving, unless it is dependent.
+    /// Makes constraints members at their upper or lower limits without moving, but for those that are dependent.
     #[inline]
-    pub fn hold(&mut self, metric: Metric<'_>, limits: Limits<'_>, j: usize, at_upper: bool) {
-        let slot = self.slot(limits, j, at_upper);
-        if slot.target.is_finite() && self.set.len() < metric.root.dimension() {
-            let fall = self.set.propose(metric, j);
+    pub fn hold(
+        &mut self,
+        metric: Metric<'_>,
+        limits: Limits<'_>,
+        constraints: impl Iterator<Item = (usize, bool)>,
+    ) -> Result<()> {
+        self.newcomers.clear();
+        self.newcomer_slots.clear();
+        for (j, at_upper) in constraints {
+            let slot = self.slot(limits, j, at_upper);
+            if slot.target.is_finite() {
+                self.newcomers.push(j);
+                self.newcomer_slots.push(slot);
+            }
+        }
+        let together = if self.newcomers.len() >= WORTH_A_BLOCK {
+            self.set.admit_all(metric, &self.newcomers)?
+        } else {
+            0
+        };
+        self.slots.extend_from_slice(&self.newcomer_slots[..together]);
+        for (&j, &slot) in self.newcomers.iter().zip(&self.newcomer_slots).skip(together) {
+            let fall =
+                if self.set.len() < metric.root.dimension() { self.set.propose(metric, j) } else { break };
             if fall > 0.0 {
                 self.set.fetch(metric, j);
                 self.set.admit(j, fall);
                 self.slots.push(slot);
             }
         }
+        Ok(())
+    }
+
+    /// Holds the most violated hard constraints together, for as long as there are many and most of them stay.
+    /// That takes matrix products, where a pivot for each would read the whole working set.
+    #[inline]
+    fn leap(&mut self, metric: Metric<'_>, limits: Limits<'_>) -> Result<()> {
+        while metric.root.dimension() - self.set.len() >= LEAP_SHARE * SHORTEST_LEAP {
+            let excess = |j: usize| (self.values[j] - self.ceiling[j]).max(self.floor[j] - self.values[j]);
+            let violated = (0..self.y.len()).filter(|&j| excess(j) > 0.0 && limits.penalty[j].is_infinite());
+            let mut violated =
+                violated.map(|j| (excess(j) * metric.normals.weights[j], j)).collect::<Vec<_>>();
+            let (before, room) = (self.set.len(), metric.root.dimension() - self.set.len());
+            let count = (violated.len().min(room) / LEAP_SHARE).min(self.budget as usize);
+            if count < SHORTEST_LEAP {
+                break;
+            }
+            let chosen = take_largest(&mut violated, count).map(|j| (j, self.values[j] > self.ceiling[j]));
+            self.hold(metric, limits, chosen.collect::<Vec<_>>().into_iter())?;
+            for &j in &self.set.members[before..] {
+                (self.floor[j], self.ceiling[j]) = (f64::NEG_INFINITY, f64::INFINITY);
+            }
+            self.budget -= count as u32;
+            self.restore(metric, limits)?;
+            if self.set.len() < before + count / 2 {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Pivots from the current `values` and `y` until no constraint is violated by more than its `slack`.
@@ -107,7 +169,10 @@ impl Pivots {
     ) -> Result<Outcome> {
         self.excused = false;
         self.open(limits, slack);
-        self.restore(metric, limits);
+        self.restore(metric, limits)?;
+        if metric.root.curvature == Curvature::Definite {
+            self.leap(metric, limits)?;
+        }
         let mut distance = distance;
         let outcome = loop {
             let (candidate, violation) = self.most_violated(&metric.normals.weights);
@@ -163,24 +228,33 @@ impl Pivots {
     /// Brings every member to its limit, dropping those whose multipliers do not allow that.
     /// Every member covers the same share of its way at each step, so the values are moved only at the end.
     #[inline]
-    fn restore(&mut self, metric: Metric<'_>, limits: Limits<'_>) {
+    fn restore(&mut self, metric: Metric<'_>, limits: Limits<'_>) -> Result<()> {
         self.misses.clear();
         self.misses
             .extend(self.set.members.iter().zip(&self.slots).map(|(&j, slot)| self.values[j] - slot.target));
+        self.settled.clear();
+        self.settled.extend(self.slots.iter().map(|slot| slot.moved));
         while !self.slots.is_empty() {
             self.set.step.assign(&self.misses);
             self.set.solve();
             let block = self.first_to_block(metric, 1.0);
             self.move_multipliers(block.map_or(1.0, |(_, length)| length));
             let Some((blocked, length)) = block else {
-                self.set.step.iter_mut().zip(&self.slots).for_each(|(step, slot)| *step = slot.moved);
-                return self.set.move_values(&mut self.values, 1.0, self.slots.len());
+                let moves = self.slots.iter().zip(&self.settled).map(|(slot, settled)| slot.moved - settled);
+                self.set.step.iter_mut().zip(moves).for_each(|(step, moved)| *step = moved);
+                self.set.move_values(&mut self.values, 1.0, self.slots.len());
+                break;
             };
             self.misses.swap_remove(blocked);
             self.misses.iter_mut().for_each(|miss| *miss *= 1.0 - length);
-            self.set.move_values_by_one(&mut self.values, self.slots[blocked].moved, blocked);
+            let moved = self.slots[blocked].moved - self.settled.swap_remove(blocked);
+            self.set.move_values_by_one(&mut self.values, moved, blocked);
             self.release(limits, blocked, 1.0);
+            if self.slots.len() % 64 == 63 {
+                interrupt::check()?;
+            }
         }
+        Ok(())
     }
 
     /// Moves the candidate's multiplier until the candidate is met, or pays its penalty in full.

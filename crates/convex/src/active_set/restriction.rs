@@ -71,7 +71,7 @@ impl Restriction {
             if self.solve_part(instance, settings, answer)? {
                 self.price(instance, answer);
                 if self.waiting.is_empty() {
-                    return Ok(self.certify(instance, settings, answer));
+                    return Ok(self.certifier.accept(instance, settings, answer));
                 }
                 let vectors = instance.vectors;
                 self.free.retain(|&i| vectors.lower[i] < answer.x[i] && answer.x[i] < vectors.upper[i]);
@@ -119,11 +119,7 @@ impl Restriction {
     }
 
     fn free_most_wanted(&mut self, count: usize) {
-        let staying = self.waiting.len().saturating_sub(count);
-        if staying > 0 {
-            self.waiting.select_nth_unstable_by(staying - 1, |a, b| a.0.total_cmp(&b.0));
-        }
-        self.free.extend(self.waiting.drain(staying..).map(|(_, i)| i));
+        self.free.extend(super::take_largest(&mut self.waiting, count));
         self.free.sort_unstable();
     }
 
@@ -146,10 +142,9 @@ impl Restriction {
         if root.curvature == Curvature::Nonconvex {
             return Ok(false);
         }
-        normals.build(sizes, root, rows);
+        normals.build(sizes, root, rows)?;
         let part = Instance { sizes, cost, rows, vectors, scaling: &OnceLock::new() };
-        let max_iter = settings.max_iter.map(|most| most - answer.iterations);
-        rounds.solve(&part, Metric { root, normals }, &Settings { max_iter, ..*settings }, None, found)?;
+        rounds.solve(&part, Metric { root, normals }, &settings.after(answer.iterations), None, found)?;
         answer.iterations += found.iterations;
         self.free.iter().zip(found.x.iter()).for_each(|(&i, &x)| answer.x[i] = x);
         answer.y.fill(0.0);
@@ -219,14 +214,5 @@ impl Restriction {
                 self.waiting.push((y * y / instance.cost.diagonal(i), i));
             }
         }
-    }
-
-    fn certify(&mut self, instance: &Instance<'_>, settings: &Settings, answer: &mut Answer) -> bool {
-        answer.residual = self.certifier.residual(instance, &answer.x, &answer.y, settings.goal());
-        if answer.residual <= settings.goal() {
-            answer.status = Status::Solved;
-            self.certifier.describe(instance, answer);
-        }
-        answer.status == Status::Solved
     }
 }

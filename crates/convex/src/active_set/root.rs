@@ -1,16 +1,19 @@
 //! A root of the inverse cost: `J` with `J H J' = I`, where `H` is `Q`, made definite if it is singular.
 
-use karush_core::dense::{BLOCK, Rows, Table, Vector, combine, combine_sparse, dots, multiply, vectorized};
-use karush_core::{Result, interrupt};
+use std::ops::Range;
 
+use karush_core::Result;
+use karush_core::dense::{
+    Rows, Table, Vector, WHOLE, add_column_norms, add_product, combine, combine_sparse, dots, vectorized,
+};
+
+use super::cholesky::{PANEL, invert_root};
 use crate::canonical::{Matrix, Settings};
 
 /// A pivot below this share of its diagonal entry makes `Q` singular.
 const SINGULAR: f64 = 1e-11;
 /// The share of its diagonal by which a singular `Q` is stiffened.
 const PROXIMAL: f64 = 1e-6;
-/// Rows are eliminated in panels of this many, so that most of the work is a matrix product.
-const PANEL: usize = 2 * BLOCK;
 
 /// What factoring showed about `Q`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +50,7 @@ pub struct Root {
     columns: Table,
     /// `J` if it is diagonal. While factoring, the diagonal of `H`.
     diagonal: Vector,
-    panel: Table,
+    spare: Table,
 }
 
 impl Root {
@@ -126,7 +129,7 @@ impl Root {
     }
 
     /// `out = J right`.
-    pub fn times(&self, right: Rows<'_>, out: &mut Table) {
+    pub fn times(&self, right: Rows<'_>, out: &mut Table) -> Result<()> {
         out.reset(self.dimension, right.width());
         if self.form == Form::Diagonal {
             for i in 0..self.dimension {
@@ -135,11 +138,19 @@ impl Root {
                     .zip(right.row(i))
                     .for_each(|(out, entry)| *out = self.diagonal[i] * entry);
             }
-            return;
+            return Ok(());
         }
-        for (first, rows) in self.panels() {
-            let inner = rows.width().min(right.len());
-            multiply(out.split(first..first + rows.len()).1, rows, right.slice(0..inner));
+        let triangular = self.form == Form::Triangular;
+        let reach = |rows: Range<usize>| [WHOLE, if triangular { 0..rows.end } else { WHOLE }];
+        add_product(out.rows_mut().as_faer(), 1.0, [self.table.rows().as_faer(), right.as_faer()], reach)
+    }
+
+    /// The rows of `J` that have entries in these columns.
+    pub fn rows_in(&self, columns: Range<usize>) -> Range<usize> {
+        match self.form {
+            Form::Diagonal => columns,
+            Form::Triangular => columns.start..self.dimension,
+            Form::Full => WHOLE,
         }
     }
 
@@ -194,83 +205,7 @@ impl Root {
             return Ok(diagonal.iter().all(|entry| entry.is_normal()));
         }
         (0..self.dimension).for_each(|i| self.table.row_mut(i)[i] = self.diagonal[i]);
-        for first in (0..self.dimension).step_by(PANEL) {
-            let end = self.dimension.min(first + PANEL);
-            if first > 0 {
-                interrupt::check()?;
-                self.update_panel(first, end);
-            }
-            if !self.eliminate_panel(first, end) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let least = |i: usize| SINGULAR * self.diagonal[i].abs();
+        Ok(invert_root(&mut self.table, least, &mut self.spare)? == self.dimension)
     }
-
-    // The row operations that turn `H` into its Cholesky factor `U` turn the identity into `J = U^-T`.
-    // The two are triangular on opposite sides, so they share the table: a finished row `k` holds `J` up
-    // to column `k` and `U` after it, and each entry of `U` is cleared once it has been used.
-    //
-    //     row_i = (row_i - sum_{k < i} U_ki row_k) / sqrt(pivot_i)
-
-    /// Subtracts the finished rows from rows `first..end`.
-    fn update_panel(&mut self, first: usize, end: usize) {
-        self.panel.resize(end - first, first);
-        for k in 0..first {
-            for (i, entry) in self.table.row(k)[first..end].iter().enumerate() {
-                self.panel.row_mut(i)[k] = -entry;
-            }
-        }
-        (first..end).for_each(|i| self.table.row_mut(i)[..first].fill(0.0));
-        let (finished, rows) = self.table.split(first..end);
-        multiply(rows, self.panel.rows(), finished);
-        (0..first).for_each(|k| self.table.row_mut(k)[first..end].fill(0.0));
-    }
-
-    /// Finishes rows `first..end`. False at a pivot that is not safely positive.
-    #[inline]
-    fn eliminate_panel(&mut self, first: usize, end: usize) -> bool {
-        let mut weights = [0.0; PANEL];
-        for i in first..end {
-            for k in first..i {
-                weights[k - first] = -self.table.row(k)[i];
-                self.table.row_mut(i)[k] = 0.0;
-            }
-            let (finished, mut rest) = self.table.split(i..i + 1);
-            let row = rest.row(0);
-            combine(row, finished.slice(first..i), &weights);
-            let pivot = std::mem::replace(&mut row[i], 1.0);
-            if !(pivot > SINGULAR * self.diagonal[i].abs() && pivot.is_finite()) {
-                return false;
-            }
-            let scale = 1.0 / pivot.sqrt();
-            vectorized(
-                #[inline(always)]
-                || {
-                    row.as_chunks_mut::<BLOCK>()
-                        .0
-                        .iter_mut()
-                        .for_each(|block| *block = block.map(|v| v * scale))
-                },
-            );
-            (first..i).for_each(|k| self.table.row_mut(k)[i] = 0.0);
-        }
-        true
-    }
-}
-
-/// `out[j] +=` the squared length of column `j` of `rows`.
-#[inline]
-pub fn add_column_norms(out: &mut [f64], rows: Rows<'_>) {
-    vectorized(
-        #[inline(always)]
-        || {
-            let out = out.as_chunks_mut::<BLOCK>().0;
-            for i in 0..rows.len() {
-                for (out, block) in out.iter_mut().zip(rows.row(i).as_chunks::<BLOCK>().0) {
-                    *out = std::array::from_fn(|l| out[l] + block[l] * block[l]);
-                }
-            }
-        },
-    );
 }

@@ -27,7 +27,6 @@ pub struct Rounds {
     correction: Correction,
     /// The step in the root's coordinates.
     direction: Vector,
-
     rescaled: Vectors,
 }
 
@@ -68,7 +67,7 @@ impl Rounds {
         answer.reset(instance.sizes);
         self.certifier.evaluate_origin(instance);
         self.pivots.reset(metric, budget, settings.noise());
-        self.seed(instance, metric, warm);
+        self.seed(instance, metric, warm)?;
         for round in 0..MAX_ROUNDS {
             let (before, outcome) = (answer.residual, self.step(instance, metric, round, answer)?);
             let pivoted =
@@ -107,19 +106,14 @@ impl Rounds {
 
     /// Starts the working set from the equalities that were not eliminated, then the warm contacts.
     #[inline]
-    fn seed(&mut self, instance: &Instance<'_>, metric: Metric<'_>, warm: Option<&[Contact]>) {
-        let (limits, first) = (limits(instance, metric), metric.normals.range.start);
-        let open = instance.sizes.equality_rows().start - first;
-        if metric.normals.elimination.is_none() {
-            (open..open + instance.sizes.equalities).for_each(|j| self.pivots.hold(metric, limits, j, true));
-        }
-        for j in 0..open {
-            match warm.map_or(Contact::Free, |contact| contact[first + j]) {
-                Contact::Lower => self.pivots.hold(metric, limits, j, false),
-                Contact::Upper => self.pivots.hold(metric, limits, j, true),
-                Contact::Free | Contact::Beyond => {}
-            }
-        }
+    fn seed(&mut self, instance: &Instance<'_>, metric: Metric<'_>, warm: Option<&[Contact]>) -> Result<()> {
+        let (first, equalities) = (metric.normals.range.start, instance.sizes.equality_rows());
+        let contacts = warm.map_or(&[][..], |contacts| &contacts[first..equalities.start]).iter().enumerate();
+        let touching = contacts.filter(|(_, contact)| matches!(contact, Contact::Lower | Contact::Upper));
+        let open = if metric.normals.elimination.is_none() { equalities } else { 0..0 };
+        let held =
+            open.map(|j| (j - first, true)).chain(touching.map(|(j, side)| (j, *side == Contact::Upper)));
+        self.pivots.hold(metric, limits(instance, metric), held)
     }
 
     /// One round: with `g` the gradient that the certifier last measured, `x -= J'J (g + C'dy)`.

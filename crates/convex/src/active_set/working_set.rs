@@ -4,9 +4,14 @@
 //! and leaves with one reflection, and every solve is two matrix-vector products.
 //! Vectors here run over the members in order; a *candidate* sits just after the last.
 
-use karush_core::dense::{BLOCK, Table, Vector, combine, dot, dots, padded, rank_one_update};
+use karush_core::Result;
+use karush_core::dense::{
+    BLOCK, Table, Vector, WHOLE, add_product, combine, dot, dots, padded, rank_one_update,
+};
 
+use super::cholesky::invert_root;
 use super::metric::Metric;
+use crate::kkt::fold_pairs;
 
 /// A candidate is dependent if its squared distance from the members' span is below this share of the
 /// terms that cancelled in computing it.
@@ -25,6 +30,18 @@ pub struct WorkingSet {
     dimension: usize,
     image: Vector,
     spare: Vector,
+    block: Block,
+}
+
+/// Candidates `N` that join together. With `B = K_NW S'` and `T (K_NN - B B') T' = I`, their rows are `[-T B S, T]`.
+#[derive(Clone, Debug, Default)]
+struct Block {
+    /// `K_NW`, and then `B S`.
+    cross: Table,
+    /// `B`.
+    image: Table,
+    /// `K_NN`, and then `T`.
+    corner: Table,
 }
 
 impl WorkingSet {
@@ -106,6 +123,69 @@ impl WorkingSet {
         }
         self.factor.row_mut(len).iter_mut().zip(self.step.iter()).for_each(|(to, step)| *to = scale * step);
         self.members.push(candidate);
+    }
+
+    /// Makes members of the `candidates` before the first that is dependent, and returns how many.
+    pub fn admit_all(&mut self, metric: Metric<'_>, candidates: &[usize]) -> Result<usize> {
+        let (len, sizes) = (self.len(), &metric.normals.sizes);
+        let candidates = &candidates[..candidates.len().min(self.dimension - len)];
+        self.fetch_block(metric, candidates)?;
+        let Block { cross, image, corner } = &mut self.block;
+        let count = invert_root(corner, |i| DEPENDENT * sizes[candidates[i]], image)?;
+        let width = padded(len + count);
+        (0..len).for_each(|i| self.factor.row_mut(i)[len..width].fill(0.0));
+        for i in 0..count {
+            let row = &mut self.factor.row_mut(len + i)[..width];
+            row.fill(0.0);
+            row[len..=len + i].copy_from_slice(&corner.row(i)[..=i]);
+        }
+        if len > 0 {
+            let mut rows = self.factor.split(len..len + count).1;
+            let (out, root) = rows.as_faer().split_at_col_mut(len);
+            let factors = [root.as_ref(), cross.rows().slice(0..count).as_faer()];
+            add_product(out, -1.0, factors, |band| [WHOLE, 0..band.end])?;
+        }
+
+        // A row of `S` is a proposed step over the root of its fall, so this is the test of `propose`.
+        self.members.extend_from_slice(&candidates[..count]);
+        self.spare.reset(width, 0.0);
+        self.spare.iter_mut().zip(&self.members).for_each(|(size, &j)| *size = sizes[j]);
+        let is_independent = |i: &usize| {
+            let terms = |entry: f64, size: f64| entry * entry * size;
+            DEPENDENT * fold_pairs(&self.spare, self.factor.row(*i), terms, |sum, term| sum + term) < 1.0
+        };
+        let count = (len..len + count).take_while(is_independent).count();
+        self.members.truncate(len + count);
+        Ok(count)
+    }
+
+    /// Stores the candidates' Gram rows, and sets `cross = B S` and `corner = K_NN - B B'`.
+    fn fetch_block(&mut self, metric: Metric<'_>, candidates: &[usize]) -> Result<()> {
+        let (len, count, Block { cross, image, corner }) =
+            (self.members.len(), candidates.len(), &mut self.block);
+        cross.reset(count, len);
+        corner.reset(count, count);
+        for (i, &candidate) in candidates.iter().enumerate() {
+            let row = self.gram.row_mut(len + i);
+            metric.gram_row(candidate, row, &mut self.spare);
+            cross.row_mut(i).iter_mut().zip(&self.members).for_each(|(to, &j)| *to = row[j]);
+            corner.row_mut(i).iter_mut().zip(candidates).for_each(|(to, &j)| *to = row[j]);
+        }
+        if len == 0 {
+            return Ok(());
+        }
+        let (factor, all) = (self.factor.rows().as_faer().get(..len, ..len), |_| [WHOLE; 2]);
+        image.reset(count, len);
+        add_product(
+            image.rows_mut().as_faer().get_mut(.., ..len),
+            1.0,
+            [cross.rows().as_faer(), factor.transpose()],
+            all,
+        )?;
+        let image = image.rows().as_faer();
+        add_product(corner.rows_mut().as_faer().get_mut(.., ..count), -1.0, [image, image.transpose()], all)?;
+        cross.reset(count, len);
+        add_product(cross.rows_mut().as_faer().get_mut(.., ..len), 1.0, [image, factor], all)
     }
 
     /// Removes the member in `slot`. The last member takes its place, and the candidate's row follows.

@@ -5,9 +5,12 @@
 //! a row or a variable alters it. An equation whose terms are all rounding noise would never pass, so each
 //! variable counts as at least a small share of the largest, in balanced units (Arioli, Demmel and Duff).
 
+use std::hint::select_unpredictable;
+
+use karush_core::Status;
 use karush_core::dense::{BLOCK, Vector, dot, vectorized};
 
-use super::{Answer, Contact, Instance, Scaling};
+use super::{Answer, Contact, Instance, Scaling, Settings};
 
 /// A limit this far out stands for none, as it does in problem files.
 pub const NO_LIMIT: f64 = 1e20;
@@ -93,26 +96,53 @@ impl Certifier {
         self.gradient.copy_from_slice(&instance.vectors.q);
     }
 
+    /// Makes `answer` solved if its point meets the goal, and returns whether it does.
+    pub(crate) fn accept(
+        &mut self,
+        instance: &Instance<'_>,
+        settings: &Settings,
+        answer: &mut Answer,
+    ) -> bool {
+        answer.residual = self.residual(instance, &answer.x, &answer.y, settings.goal());
+        if answer.residual <= settings.goal() {
+            answer.status = Status::Solved;
+            self.describe(instance, answer);
+        }
+        answer.status == Status::Solved
+    }
+
     /// Fills in what follows from `answer`'s point, which must be the one last evaluated.
     /// A constraint is in contact if it has a multiplier or touches a limit.
     pub fn describe(&self, instance: &Instance<'_>, answer: &mut Answer) {
-        let vectors = instance.vectors;
+        let (vectors, range) = (instance.vectors, instance.sizes.limited());
         answer.values.assign(&self.values);
-        answer.objective = self.cost;
         answer.contact.clear();
         answer.contact.resize(instance.sizes.constraints(), Contact::Free);
-        for j in instance.sizes.limited() {
-            let (value, y, near) = (self.values[j], answer.y[j], TOUCHING * self.value_sizes[j]);
-            let excess = value - vectors.upper[j];
-            let at_upper = (y > 0.0) | ((y == 0.0) & (excess >= -near));
-            let at_lower = (y < 0.0) | (value - vectors.lower[j] <= near);
-            answer.contact[j] = if y >= vectors.penalty[j] && excess > near {
-                answer.objective += y * excess;
-                Contact::Beyond
-            } else {
-                [Contact::Free, Contact::Lower, Contact::Upper, Contact::Upper]
-                    [2 * at_upper as usize + at_lower as usize]
-            };
+        let contact = &mut answer.contact[range.clone()];
+        let [values, sizes, y, lower, upper, penalty] =
+            [&self.values, &self.value_sizes, &answer.y, &vectors.lower, &vectors.upper, &vectors.penalty]
+                .map(|vector| &vector[range.clone()][..contact.len()]);
+        let any_beyond = vectorized(
+            #[inline(always)]
+            || {
+                let mut any_beyond = false;
+                for (j, contact) in contact.iter_mut().enumerate() {
+                    let (excess, near) = (values[j] - upper[j], TOUCHING * sizes[j]);
+                    let beyond = (y[j] >= penalty[j]) & (excess > near);
+                    let at_upper = (y[j] > 0.0) | ((y[j] == 0.0) & (excess >= -near));
+                    let at_lower = (y[j] < 0.0) | (values[j] - lower[j] <= near);
+                    let side = select_unpredictable(at_lower, Contact::Lower, Contact::Free);
+                    let side = select_unpredictable(at_upper, Contact::Upper, side);
+                    *contact = select_unpredictable(beyond, Contact::Beyond, side);
+                    any_beyond |= beyond;
+                }
+                any_beyond
+            },
+        );
+        answer.objective = self.cost;
+        if any_beyond {
+            let beyond = (0..contact.len()).filter(|&j| contact[j] == Contact::Beyond);
+            answer.objective += beyond.map(|j| y[j] * (values[j] - upper[j])).sum::<f64>();
         }
         answer.contact[instance.sizes.equality_rows()].fill(Contact::Upper);
     }

@@ -195,6 +195,11 @@ impl Settings {
         self.tol.min(1e-12)
     }
 
+    /// The same, with `spent` steps fewer.
+    pub fn after(&self, spent: u32) -> Self {
+        Self { max_iter: self.max_iter.map(|most| most.saturating_sub(spent)), ..*self }
+    }
+
     /// The share of the data that is only rounding, if `tol` is as loose as float32 needs. Rows that are
     /// dependent but for that much count as dependent: meeting them exactly would follow the noise.
     pub fn noise(&self) -> f64 {

@@ -6,7 +6,7 @@
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, Par};
-use karush_core::dense::{Table, Vector, combine, dots, vectorized};
+use karush_core::dense::{Table, Vector, combine, dots, transpose, vectorized};
 use karush_core::{Result, interrupt};
 
 use super::panel::{Panel, Pivots, WIDE, backward, blocks, forward};
@@ -45,6 +45,9 @@ pub struct Dense {
 impl Dense {
     pub fn load(&mut self, sizes: Sizes, rows: &Matrix) {
         self.sizes = sizes;
+        if let Matrix::Dense(columns) = rows {
+            return transpose(&mut self.rows, sizes.variables, sizes.rows(), |j| columns.row(j));
+        }
         self.rows.reset(sizes.rows(), sizes.variables);
         let (width, entries) = (self.rows.rows().width(), self.rows.entries_mut());
         rows.for_each(|i, j, entry| entries[i * width + j] = entry);
@@ -66,7 +69,12 @@ impl Dense {
             } else if self.present[j] == 0.0 {
                 column[j] = 1.0;
             } else {
-                cost.for_each_in(j, |i, entry| column[i] += entry * self.present[i]);
+                match cost {
+                    Matrix::Dense(table) => {
+                        add_where(&mut column[j..n], &table.row(j)[j..], &self.present[j..])
+                    }
+                    sparse => sparse.for_each_in(j, |i, entry| column[i] += entry * self.present[i]),
+                }
                 column[j] += stiffness[j];
                 column[n..].iter_mut().zip(&self.kept).for_each(|(out, &i)| *out = self.rows.row(i)[j]);
             }
@@ -95,10 +103,12 @@ impl Dense {
                 self.folded[i] = balance;
                 self.kept.push(i);
             }
-            let (root, row) = (self.folded[i].sqrt(), self.rows.row(i).iter().zip(self.present.iter()));
-            for (out, (entry, present)) in self.weighted.row_mut(count).iter_mut().zip(row) {
-                *out = root * entry * present;
-            }
+            let (root, out) = (self.folded[i].sqrt(), self.weighted.row_mut(count));
+            let terms = out.iter_mut().zip(self.rows.row(i)).zip(self.present.iter());
+            vectorized(
+                #[inline(always)]
+                || terms.for_each(|((out, entry), present)| *out = root * entry * present),
+            );
             count += 1;
         }
         count
@@ -145,4 +155,10 @@ impl Dense {
         w.iter_mut().zip(self.folded.iter()).for_each(|(w, folded)| *w *= folded);
         self.kept.iter().zip(&self.scratch[n..]).for_each(|(&i, force)| w[i] += force);
     }
+}
+
+/// `out += entries * present`.
+#[inline]
+fn add_where(out: &mut [f64], entries: &[f64], present: &[f64]) {
+    out.iter_mut().zip(entries).zip(present).for_each(|((out, entry), present)| *out += entry * present);
 }

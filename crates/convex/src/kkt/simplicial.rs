@@ -74,20 +74,23 @@ impl<T: Real> Simplicial<T> {
         Ok(!self.pivots.repaired)
     }
 
-    /// Columns are short, so one loop over all the entries beats a loop for each.
+    /// Columns are short, so one loop over all the entries beats a loop for each. The way back goes by rows,
+    /// so that no step waits for the one before.
     #[inline(always)]
     pub fn solve(&mut self, columns: &Columns, order: &[u32], vector: &mut [f64]) {
         let ordered = &mut self.vector[..];
         ordered.iter_mut().zip(order).for_each(|(entry, &j)| *entry = vector[j as usize].into());
-        let triplets = || columns.by_column.indices.iter().zip(&columns.owners).zip(&self.entries);
-        for ((&i, &j), &entry) in triplets() {
+        let Columns { by_column: Compressed { indices: rows, .. }, owners, by_row } = columns;
+        let (owners, entries) = (&owners[..rows.len()], &self.entries[..rows.len()]);
+        for ((&i, &j), &entry) in rows.iter().zip(owners).zip(entries) {
             ordered[i as usize] = ordered[i as usize].minus_product(entry, ordered[j as usize]);
         }
         for (entry, &pivot) in ordered.iter_mut().zip(&self.pivots.values) {
             *entry = entry.over(pivot);
         }
-        for ((&i, &j), &entry) in triplets().rev() {
-            ordered[j as usize] = ordered[j as usize].minus_product(entry, ordered[i as usize]);
+        for place in by_row.indices.iter().rev().map(|&place| place as usize) {
+            let (i, j) = (rows[place] as usize, owners[place] as usize);
+            ordered[j] = ordered[j].minus_product(entries[place], ordered[i]);
         }
         ordered.iter().zip(order).for_each(|(entry, &j)| vector[j as usize] = entry.rounded());
     }

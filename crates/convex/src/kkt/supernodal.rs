@@ -20,6 +20,8 @@ const NONE: usize = usize::MAX;
 const SMALL: usize = 1024;
 /// One with more than this is worth a check for an interrupt.
 const LARGE: usize = 1 << 16;
+/// A matrix product does this many multiply-adds in the time that one entry of an update is scattered.
+const SCATTER: usize = 16;
 
 /// Where one supernode lies.
 struct Node<'a> {
@@ -72,6 +74,9 @@ struct Front {
     masses: Vec<f64>,
     update_masses: Vec<f64>,
     update: Vec<f64>,
+    /// Columns of earlier supernodes, spread over the rows of the one being factored, and their pivots.
+    gathered: Vec<f64>,
+    gathered_pivots: Vec<f64>,
     scratch: Vec<f64>,
 }
 
@@ -92,12 +97,10 @@ impl Supernodes {
                 let (source, used) = (Node::new(nodes, d), front.used[d]);
                 let reached =
                     used + source.below[used..].partition_point(|&i| (i as usize) < node.columns.end);
-                for rows in blocks(used..reached, WIDE) {
-                    front.compute_update(&source, rows, done, &pivots.values[source.columns.clone()])?;
-                    front.apply_update(panel, node.height());
-                }
+                front.receive(&node, panel, &source, used..reached, done, &pivots.values)?;
                 front.enlist(d, &source, reached);
             }
+            front.flush(&node, panel)?;
             let (height, first, Front { masses, scratch, .. }) =
                 (node.height(), node.columns.start, &mut *front);
             Panel { entries: panel, height, first, masses, pivots, scratch }.factor()?;
@@ -154,6 +157,8 @@ impl Supernodes {
 
 impl Front {
     fn reset(&mut self, nodes: &Nodes) {
+        self.gathered.clear();
+        self.gathered_pivots.clear();
         self.owners.clear();
         (0..nodes.n_supernodes()).for_each(|s| self.owners.resize(nodes.supernode_end()[s] as usize, s));
         self.places.resize(nodes.nrows(), 0);
@@ -181,6 +186,66 @@ impl Front {
         if let Some(&row) = node.below.get(used) {
             self.links[s] = std::mem::replace(&mut self.heads[self.owners[row as usize]], s);
         }
+    }
+
+    /// Subtracts what `source` contributes to the columns of `node`, which are its `rows` below.
+    ///
+    /// Narrow sources that fill much of the node are gathered, so that one product serves many.
+    fn receive(
+        &mut self,
+        node: &Node<'_>,
+        panel: &mut [f64],
+        source: &Node<'_>,
+        rows: Range<usize>,
+        done: &[f64],
+        pivots: &[f64],
+    ) -> Result<()> {
+        let (pivots, below) = (&pivots[source.columns.clone()], &source.below[rows.start..]);
+        let scattering = below.len() * rows.len() * (SCATTER + pivots.len());
+        let gathering = pivots.len() * (panel.len() + SCATTER * below.len());
+        if gathering >= scattering || pivots.len() > WIDE {
+            for rows in blocks(rows, WIDE) {
+                self.compute_update(source, rows, done, pivots)?;
+                self.apply_update(panel, node.height());
+            }
+            return Ok(());
+        }
+        for column in done[source.entries.clone()].chunks_exact(source.height()) {
+            let start = self.gathered.len();
+            self.gathered.resize(start + node.height(), 0.0);
+            let (spread, entries) = (&mut self.gathered[start..], &column[pivots.len() + rows.start..]);
+            below
+                .iter()
+                .zip(entries)
+                .for_each(|(&i, entry)| spread[self.places[i as usize] as usize] = *entry);
+        }
+        self.gathered_pivots.extend_from_slice(pivots);
+        if self.gathered_pivots.len() >= WIDE { self.flush(node, panel) } else { Ok(()) }
+    }
+
+    /// Subtracts what the gathered columns contribute.
+    fn flush(&mut self, node: &Node<'_>, panel: &mut [f64]) -> Result<()> {
+        let (height, count) = (node.height(), self.gathered_pivots.len());
+        if count == 0 {
+            return Ok(());
+        }
+        let gathered = MatRef::from_column_major_slice(&self.gathered, height, count);
+        let mut out = MatMut::from_column_major_slice_mut(panel, height, node.columns.len());
+        for block in blocks(0..node.columns.len(), WIDE) {
+            let (out, l) =
+                (out.as_mut().get_mut(block.start.., block.clone()), gathered.get(block.start.., ..));
+            subtract_product(
+                out,
+                Accum::Add,
+                l,
+                &self.gathered_pivots,
+                &mut self.masses[block],
+                &mut self.scratch,
+            );
+        }
+        self.gathered.clear();
+        self.gathered_pivots.clear();
+        if panel.len() * count > LARGE { interrupt::check() } else { Ok(()) }
     }
 
     /// What `source` adds to the columns that its `rows` name, and the places that it goes to.

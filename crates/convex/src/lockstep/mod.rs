@@ -17,6 +17,8 @@ use tableau::{Row, Tableau};
 const DEFINITE: f64 = 1e-10;
 /// A violation below this share of the unconstrained step is rounding.
 const ROUNDING: f64 = 1e-14;
+/// So is a minimizer below this share.
+const COLLAPSED: f64 = 1e-12;
 
 /// Whether problems of this size are faster in lockstep. Past it the tableau leaves the first-level cache.
 pub fn suits(variables: usize, rows: usize) -> bool {
@@ -91,7 +93,7 @@ impl Group {
                 let definite = self.factorize();
                 let distance = self.measure();
                 self.iterations = self.tableau.run(Lanes::all(ROUNDING) * distance, most);
-                self.recover();
+                self.recover(distance);
                 self.solved = definite & self.certify() & !self.residual.exceeds(Lanes::all(settings.goal()));
             },
         );
@@ -144,23 +146,28 @@ impl Group {
         dot(gradient, gradient).sqrt()
     }
 
-    /// `x = -L^-T (L^-1 q + sum_j y_j normal_j)`.
+    /// `x = -L^-T (L^-1 q + sum_j y_j normal_j)`, or zero if that sum is only the rounding of `distance`.
+    /// A derivative at a vertex is zero, and no relative test could pass the noise.
     #[inline(always)]
-    fn recover(&mut self) {
+    fn recover(&mut self, distance: Lanes) {
         let (n, m) = (self.q.len(), self.limits.len());
         for (y, row) in self.y.iter_mut().zip(&self.tableau.rows) {
             *y = row.value.only(row.held);
         }
+        let mut largest = Lanes::ZERO;
         for i in (0..n).rev() {
             let mut sum = self.normals[m * n + i];
             for (j, &y) in self.y.iter().enumerate() {
                 sum = sum + y * self.normals[j * n + i];
             }
+            largest = largest.at_least(sum.abs());
             for k in i + 1..n {
                 sum = sum + self.factor[k * n + i] * self.x[k];
             }
             self.x[i] = -sum * self.factor[i * n + i];
         }
+        let collapsed = (Lanes::all(COLLAPSED) * distance).exceeds(largest);
+        self.x.iter_mut().for_each(|x| *x = x.only(!collapsed));
         for &(j, i) in &self.bounds {
             self.x[i] = self.tableau.rows[j].held.select(self.limits[j] / self.rows[j * n + i], self.x[i]);
         }

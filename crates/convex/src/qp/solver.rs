@@ -29,13 +29,15 @@ struct Own {
     sizes: Sizes,
     cost: Matrix,
     rows: Matrix,
+    /// Whether `rows` stand in for the batch's.
+    has_rows: bool,
     scaling: OnceLock<Scaling>,
 }
 
 impl Own {
     #[inline]
     fn instance<'a>(&'a self, shared: &'a Shared, vectors: &'a Vectors) -> Instance<'a> {
-        let (cost, rows) = (shared.cost.as_ref(), shared.rows.as_ref());
+        let (cost, rows) = (shared.cost.as_ref(), shared.rows.as_ref().filter(|_| !self.has_rows));
         let scaling = if cost.is_some() && rows.is_some() { &shared.scaling } else { &self.scaling };
         Instance {
             sizes: self.sizes,
@@ -49,7 +51,7 @@ impl Own {
 
 impl Solver {
     /// Reads the matrices of `instance` that are not shared, with the `general` rows of `G`. Those may be
-    /// fewer than the structure's only if the rows are dense and not shared.
+    /// fewer than the structure's only if the rows are dense, and have no shared normals.
     #[inline]
     pub fn load(
         &mut self,
@@ -61,7 +63,8 @@ impl Solver {
         if shared.cost.is_none() {
             loader.cost(instance, &mut self.own.cost);
         }
-        if shared.rows.is_none() {
+        self.own.has_rows = shared.rows.is_none() || general.len() < shared.structure.general.len();
+        if self.own.has_rows {
             loader.rows(instance, general, &mut self.own.rows);
         }
         self.own.scaling.take();
@@ -71,7 +74,7 @@ impl Solver {
 
     /// `C` of the loaded instance, beside the vectors to change.
     pub fn rows_and_vectors<'a>(&'a mut self, shared: &'a Shared) -> (&'a Matrix, &'a mut Vectors) {
-        (shared.rows.as_ref().unwrap_or(&self.own.rows), &mut self.vectors)
+        (shared.rows.as_ref().filter(|_| !self.own.has_rows).unwrap_or(&self.own.rows), &mut self.vectors)
     }
 
     /// Solves the loaded matrices with `vectors`, into `answer`. Returns whether the second method ran.
@@ -85,12 +88,11 @@ impl Solver {
         if answer.status != Status::Solved && !(instance.cost.is_finite() && instance.rows.is_finite()) {
             answer.status = Status::Invalid;
         }
-        let (spent, max_iter) =
-            (answer.iterations, settings.max_iter.map(|most| most.saturating_sub(answer.iterations)));
-        if answer.status != Status::NotConverged || (second && max_iter == Some(0)) {
+        let spent = answer.iterations;
+        let (settings, warm) = (settings.after(spent), warm.filter(|_| !second));
+        if answer.status != Status::NotConverged || (second && settings.max_iter == Some(0)) {
             return Ok(false);
         }
-        let (settings, warm) = (Settings { max_iter, ..*settings }, warm.filter(|_| !second));
         self.interior_point.get_or_insert_default().solve(
             &instance,
             &settings,

@@ -5,7 +5,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::{Rows, RowsMut};
+use super::{BLOCK, Rows, RowsMut, across_lanes_only, vectorized};
 
 /// `out += sum_i weights[i] * rows[i]`.
 #[inline]
@@ -16,7 +16,7 @@ pub fn combine(out: &mut [f64], rows: Rows<'_>, weights: &[f64]) {
 /// [`combine`] for weights that may be mostly zero. It then reads only the other rows.
 pub fn combine_sparse(out: &mut [f64], rows: Rows<'_>, weights: &[f64]) {
     let weights = &weights[..rows.len()];
-    super::vectorized(
+    vectorized(
         #[inline(always)]
         || {
             if 2 * weights.iter().filter(|weight| **weight != 0.0).count() > weights.len() {
@@ -49,17 +49,39 @@ pub fn dots_with_size(out: &mut [f64], size: &mut [f64], rows: Rows<'_>, vector:
 
 /// `rows[i] += left[i] * right`.
 pub fn rank_one_update(mut rows: RowsMut<'_>, left: &[f64], right: &[f64]) {
-    super::vectorized(
+    vectorized(
         #[inline(always)]
-        || (0..rows.len()).for_each(|i| add_scaled(rows.row(i), left[i], right)),
+        || {
+            for (i, &weight) in left[..rows.len()].iter().enumerate() {
+                add_scaled(rows.row(i), weight, right);
+            }
+        },
+    );
+}
+
+/// `out[j] +=` the squared length of column `j`.
+#[inline]
+pub fn add_column_norms(out: &mut [f64], rows: Rows<'_>) {
+    vectorized(
+        #[inline(always)]
+        move || {
+            let out = out.as_chunks_mut::<BLOCK>().0;
+            for i in 0..rows.len() {
+                for (out, block) in out.iter_mut().zip(rows.row(i).as_chunks::<BLOCK>().0) {
+                    across_lanes_only();
+                    *out = std::array::from_fn(|lane| out[lane] + block[lane] * block[lane]);
+                }
+            }
+        },
     );
 }
 
 /// `out += weight * vector`, over the whole blocks that both have.
 #[inline(always)]
 pub fn add_scaled(out: &mut [f64], weight: f64, vector: &[f64]) {
-    for (out, vector) in out.as_chunks_mut::<{ super::BLOCK }>().0.iter_mut().zip(vector.as_chunks().0) {
-        let vector: &[f64; super::BLOCK] = vector;
+    for (out, vector) in out.as_chunks_mut::<BLOCK>().0.iter_mut().zip(vector.as_chunks().0) {
+        let vector: &[f64; BLOCK] = vector;
+        across_lanes_only();
         *out = std::array::from_fn(|lane| out[lane] + weight * vector[lane]);
     }
 }
@@ -67,9 +89,9 @@ pub fn add_scaled(out: &mut [f64], weight: f64, vector: &[f64]) {
 /// `left . right`, over the whole blocks that both have.
 #[inline(always)]
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
-    let mut sums = [0.0; super::BLOCK];
-    for (left, right) in left.as_chunks::<{ super::BLOCK }>().0.iter().zip(right.as_chunks().0) {
-        let right: &[f64; super::BLOCK] = right;
+    let mut sums = [0.0; BLOCK];
+    for (left, right) in left.as_chunks::<BLOCK>().0.iter().zip(right.as_chunks().0) {
+        let right: &[f64; BLOCK] = right;
         sums = std::array::from_fn(|lane| sums[lane] + left[lane] * right[lane]);
     }
     let [a, b, c, d, e, f, g, h] = sums;
@@ -184,15 +206,8 @@ impl<const SIZE: bool> WithSimd for Dots<'_, SIZE> {
 
 #[cfg(test)]
 mod tests {
-    use faer::Mat;
-
-    use super::super::{Table, Vector, multiply};
+    use super::super::{Table, Vector, integers};
     use super::*;
-
-    /// Small integers, so that every sum is exact in any order.
-    fn integers(rows: usize, columns: usize) -> Mat<f64> {
-        Mat::from_fn(rows, columns, |i, j| ((7 * i + 13 * j + i * j) % 11) as f64 - 5.0)
-    }
 
     #[test]
     fn kernels_match_plain_sums_at_every_shape() {
@@ -224,19 +239,5 @@ mod tests {
 
     fn along_rows(len: usize) -> Vec<f64> {
         (0..len).map(|i| i as f64 - 3.0).collect()
-    }
-
-    #[test]
-    fn products_match_faer_on_both_sides_of_the_switch() {
-        for (len, inner, width) in [(3, 5, 9), (20, 70, 33)] {
-            let (left, right) = (integers(len, inner), integers(inner, width));
-            let mut out = Table::zeros(len, width);
-            multiply(
-                out.rows_mut(),
-                Table::from_faer(left.as_ref()).rows(),
-                Table::from_faer(right.as_ref()).rows(),
-            );
-            assert_eq!(out.rows().as_faer().subcols(0, width), left * right);
-        }
     }
 }

@@ -5,14 +5,14 @@
 //! SIMD blocks, and the kernels have no edge cases. Products of large matrices go to faer.
 
 mod kernels;
+mod product;
 mod table;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Par};
-
 pub use kernels::{
-    add_scaled, combine, combine_sparse, combine_with_size, dot, dots, dots_with_size, rank_one_update,
+    add_column_norms, add_scaled, combine, combine_sparse, combine_with_size, dot, dots, dots_with_size,
+    rank_one_update,
 };
+pub use product::{WHOLE, add_product, multiply};
 pub use table::{BLOCK, Rows, RowsMut, Table, Vector, padded};
 
 /// Runs `work` compiled for the widest SIMD of this processor, so that its plain loops vectorize.
@@ -22,17 +22,11 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     pulp::Arch::new().dispatch(work)
 }
 
-/// `out += left * right`, where `left` has a column for each row of `right`.
-pub fn multiply(mut out: RowsMut<'_>, left: Rows<'_>, right: Rows<'_>) {
-    /// Below this many entries `right` stays in the first-level cache, and a row at a time is fastest.
-    const CACHED: usize = 1024;
-    let inner = right.len();
-    if inner * right.width() <= CACHED {
-        (0..out.len()).for_each(|i| combine(out.row(i), right, &left.row(i)[..inner]));
-    } else {
-        let left = left.as_faer().subcols(0, inner).transpose();
-        matmul(out.as_faer().transpose_mut(), Accum::Add, right.as_faer().transpose(), left, 1.0, Par::Seq);
-    }
+/// Marks the body of a loop over SIMD blocks. Without it the compiler may vectorize across that loop's
+/// iterations instead of across the lanes, with gathers that are many times slower.
+#[inline(always)]
+pub fn across_lanes_only() {
+    std::hint::black_box(());
 }
 
 /// Becomes the transpose of the matrix with `len` rows of `width` entries that `row` gives.
@@ -52,4 +46,10 @@ pub fn transpose<'a>(out: &mut Table, len: usize, width: usize, row: impl Fn(usi
             row(i)[..width].iter().enumerate().for_each(|(j, &entry)| out.row_mut(j)[i] = entry);
         }
     }
+}
+
+/// Small integers, so that every sum is exact in any order.
+#[cfg(test)]
+fn integers(rows: usize, columns: usize) -> faer::Mat<f64> {
+    faer::Mat::from_fn(rows, columns, |i, j| ((7 * i + 13 * j + i * j) % 11) as f64 - 5.0)
 }

@@ -157,6 +157,21 @@ impl Table {
         )
     }
 
+    /// Copies the triangle above the diagonal to the one below.
+    pub fn mirror(&mut self) {
+        for first in (0..self.len).step_by(BLOCK) {
+            let (width, (above, below)) = (self.width, self.entries.split_at_mut(first * self.width));
+            let band = &mut below[..BLOCK.min(self.len - first) * width];
+            for (j, source) in above.chunks_exact(width).enumerate() {
+                let rows = band.chunks_exact_mut(width);
+                rows.zip(&source[first..first + BLOCK]).for_each(|(row, entry)| row[j] = *entry);
+            }
+            for i in 0..band.len() / width {
+                (0..i).for_each(|j| band[i * width + first + j] = band[j * width + first + i]);
+            }
+        }
+    }
+
     /// Overwrites row `to` with row `from`.
     pub fn copy_row(&mut self, from: usize, to: usize) {
         self.entries.copy_within(from * self.width..(from + 1) * self.width, to * self.width);

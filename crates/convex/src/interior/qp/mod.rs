@@ -86,9 +86,10 @@ impl InteriorPoint {
         Ok(())
     }
 
-    /// Tries to finish from `warm`. Returns whether that worked.
+    /// Tries to finish from `warm`, or from no contacts if every variable has curvature. Returns whether that worked.
     fn resume(&mut self, task: Task<'_>, warm: Option<&[Contact]>, answer: &mut Answer) -> Result<bool> {
-        let Some(contacts) = warm else { return Ok(false) };
+        let curved = || (0..task.instance.sizes.variables).all(|j| task.instance.cost.diagonal(j) > 0.0);
+        let Some(contacts) = warm.or_else(|| curved().then_some(&[])) else { return Ok(false) };
         self.polisher.guess_from(&self.form, contacts);
         let added = Regularization::even(WARM_SHARE, self.form.scales.balance());
         // Half of a limit on steps is left for a cold solve.

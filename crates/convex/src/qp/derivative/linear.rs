@@ -166,10 +166,11 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Loads the matrices. Rows that belong to this instance alone are left out if they are slack.
+    /// Loads the matrices. Slack rows are left out, unless that would undo shared work.
     fn load(&self, space: &mut Workspace, instance: usize) -> Sizes {
         let (structure, contact) = (self.loader.structure, self.system.site.contact(instance));
-        let all = self.shared.rows.is_some() || structure.rows.is_some();
+        let all =
+            structure.rows.is_some() || (self.shared.rows.is_some() && !self.shared.factors.leave_rows());
         space.general.clear();
         space
             .general
