@@ -11,6 +11,8 @@ import pytest
 import scipy.sparse
 
 import karush
+from karush._read import FORMATS
+from karush.cli import arguments
 
 PROBLEM = {"P": 2 * np.eye(2), "q": [-2.0, -4.0], "G": [[1.0, 1.0]], "h": [1.0]}  # x = (0, 1)
 
@@ -49,11 +51,11 @@ def test_a_batch_with_a_failure_exits_with_one(command, tmp_path):
 
 def test_bad_input_exits_with_two_and_keeps_the_file(command, tmp_path):
     problem = saved(tmp_path)
-    for arguments, cause in [
+    for words, cause in [
         ([tmp_path / "absent.npz"], "absent.npz"),
         ([problem, "--out", problem], "overwrite"),
     ]:
-        result = command("solve", *arguments)
+        result = command("solve", *words)
         assert (result.returncode, result.stdout) == (2, "")
         assert cause in result.stderr
         assert "Traceback" not in result.stderr
@@ -110,12 +112,17 @@ def test_robot_problems_reach_their_references(public_data):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "unused"),
-    [(["--help"], {"numpy", "rich"}), (["solve", "problem.npz"], {"scipy", "rich", "karush._api"})],
+    ("words", "unused"),
+    [(["learn", "--help"], {"numpy", "rich"}), (["solve", "problem.npz"], {"scipy", "rich", "karush._api"})],
 )
-def test_the_command_imports_only_what_it_uses(tmp_path, arguments, unused):
+def test_the_command_imports_only_what_it_uses(tmp_path, words, unused):
     saved(tmp_path)
     script = "import atexit, sys, karush.cli; atexit.register(lambda: print(*sys.modules)); karush.cli.main()"
-    result = subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True)
+    result = subprocess.run([sys.executable, "-c", script, *words], cwd=tmp_path, capture_output=True)
     modules = set(result.stdout.decode().split())
-    assert (result.returncode, "typer" in modules, unused & modules) == (0, True, set())
+    assert (result.returncode, "karush.cli" in modules, unused & modules) == (0, True, set())
+
+
+def test_the_help_names_every_format_and_family():
+    assert arguments.FORMATS.split(", ") == list(FORMATS)
+    assert arguments.FAMILIES.split(", ") == list(karush.families.NAMES)

@@ -8,10 +8,9 @@ import highspy
 import numpy as np
 import pytest
 import scipy.sparse
-from typer.testing import CliRunner
 
 import karush
-from karush.cli import application
+from karush.cli import run
 
 # minimize x^2 + xy + 3/2 y^2 - 10x - 3y + 4  subject to  x + 2y <= 6,  1 <= 5y <= 7,  0 <= x <= 2,  y >= 0
 SAMPLE = """NAME sample
@@ -274,16 +273,14 @@ def test_the_command_reads_a_gzipped_file(command, tmp_path):
 
 
 @pytest.mark.parametrize(("folder", "count"), [("qps", 21), ("netlib", 10)])
-def test_public_problems_reach_their_references(public_data, folder, count):
+def test_public_problems_reach_their_references(public_data, folder, count, capsys):
     with (public_data / folder / "reference.csv").open() as table:
         references = list(csv.DictReader(table))
     assert len(references) == count
     for row in references:
-        result = CliRunner().invoke(
-            application(["solve"]), ["solve", str(public_data / folder / row["file"]), "--json"]
-        )
-        report = json.loads(result.stdout)
+        status = run(["solve", str(public_data / folder / row["file"]), "--json"])
+        report = json.loads(capsys.readouterr().out)
         expected = (1, "infeasible", None)
         if row["objective"]:
             expected = (0, "solved", pytest.approx(float(row["objective"]), rel=1e-6, abs=1e-6))
-        assert (result.exit_code, report["status"], report["objective"]) == expected, row["file"]
+        assert (status, report["status"], report["objective"]) == expected, row["file"]

@@ -19,7 +19,7 @@ KILLED = """
 import resource, signal, sys
 import numpy as np
 import karush
-from karush.cli import application
+from karush.cli import run
 
 solver, path = karush.load(sys.argv[1]), sys.argv[2]
 data = {{"x": np.zeros((9, 2)), "top": 0.5}}
@@ -32,7 +32,7 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 {save}
 """
-COMMAND = "application(['solve'])(['solve', 'problem.npz', '--out', path], standalone_mode=False)"
+COMMAND = "run(['solve', 'problem.npz', '--out', path])"
 SAVES = {
     "model.safetensors": "solver.save(path)",
     "checkpoint.safetensors": "karush.learn(solver.family, data, 'dc3', epochs=1, checkpoint=path)",

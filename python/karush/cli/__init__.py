@@ -1,60 +1,39 @@
-"""The `karush` command. Exit status: 0 solved, 1 not solved, 2 bad input."""
+"""The `karush` command. Each command is a function that returns whether it solved what it was given."""
 
+import gc
 import importlib
 import sys
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+from karush.cli.arguments import parser
 
-NOT_SOLVED, BAD_INPUT = 1, 2
-
-COMMANDS = {
-    "solve": ("solve", "Solve the problems in a file, or the instances in --data with a saved solver."),
-    "learn": ("learn", "Learn a solver for a family of problems, and report on unseen instances."),
-    "evaluate": ("evaluate", "Measure a saved solver against the exact solver's cold start."),
-    "maxcut": ("discrete", "Find a heavy cut of a graph, and prove a limit on the weight of any."),
-    "maxsat": ("discrete", "Falsify little weight of a formula, and prove how little is possible."),
-}
-"""The module that has a function of each name, and what it does."""
-
-
-def application(arguments: list[str]) -> typer.Typer:
-    """Lists every command, but imports only those among `arguments`."""
-    app = typer.Typer(
-        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    app.callback()(_root)
-    for name, (module, summary) in COMMANDS.items():
-        loaded = importlib.import_module(f"{__name__}.{module}") if name in arguments else None
-        app.command(name, help=summary, short_help=summary)(getattr(loaded, name) if loaded else lambda: None)
-    return app
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from karush._native import __version__
-
-        print(f"karush {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Solve optimization problems, and learn solvers for families of them."""
+SOLVED, NOT_SOLVED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 def main() -> None:
-    """Runs the command line, and turns errors into a message and an exit status."""
-    try:
-        application(sys.argv[1:])(prog_name="karush")
-    except Exception as error:
-        from karush._status import SolveError
+    status = run(sys.argv[1:])
+    gc.freeze()  # a last collection would take longer than most solves
+    sys.exit(status)
 
-        unsolved = isinstance(error, SolveError | ArithmeticError)
-        if not (unsolved or isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError)):
-            raise
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs a command line, and turns errors into a message and an exit status."""
+    options = vars(parser().parse_args(arguments))
+    if options.pop("version"):
+        from karush._native import __version__
+
+        print(f"karush {__version__}")
+        return SOLVED
+    if (name := options.pop("command")) is None:
+        parser().print_help(sys.stderr)
+        return BAD_INPUT
+    from karush._status import SolveError
+
+    try:
+        command = getattr(importlib.import_module(f"{__name__}.{options.pop('module')}"), name)
+        return SOLVED if command(**options) else NOT_SOLVED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (SolveError, ArithmeticError, ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         print(f"karush: {error}", file=sys.stderr)
-        sys.exit(NOT_SOLVED if unsolved else BAD_INPUT)
+        return NOT_SOLVED if isinstance(error, SolveError | ArithmeticError) else BAD_INPUT

@@ -3,47 +3,21 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 import karush
-from karush.cli import NOT_SOLVED
-from karush.cli.options import JsonOption
 from karush.cli.output import print_json, print_table
 
-TimeLimitOption = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="The time to spend. 2 if --sweeps is not given either."),
-]
-SweepsOption = Annotated[
-    int | None, typer.Option(help="A fixed amount of search, which repeats exactly. 0 is plain rounding.")
-]
-SeedOption = Annotated[int, typer.Option(help="Seeds all that is random.")]
 SHOWN = 400
 """The longest assignment that a table shows."""
 
 
-def maxcut(
-    file: Annotated[Path, typer.Argument(help="A Gset edge list, which may be gzipped.")],
-    time_limit: TimeLimitOption = None,
-    sweeps: SweepsOption = None,
-    seed: SeedOption = 0,
-    as_json: JsonOption = False,
-) -> None:
-    options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
-    _run(karush.maxcut, file, options, ("cut", "upper bound"), as_json)
+def maxcut(file: Path, as_json: bool, **options: Any) -> bool:
+    return _run(karush.maxcut, file, options, ("cut", "upper bound"), as_json)
 
 
-def maxsat(
-    file: Annotated[Path, typer.Argument(help="A DIMACS CNF or WCNF file, which may be gzipped.")],
-    time_limit: TimeLimitOption = None,
-    sweeps: SweepsOption = None,
-    seed: SeedOption = 0,
-    as_json: JsonOption = False,
-) -> None:
-    options = {"time_limit": time_limit, "sweeps": sweeps, "seed": seed}
-    _run(karush.maxsat, file, options, ("falsified weight", "lower bound"), as_json)
+def maxsat(file: Path, as_json: bool, **options: Any) -> bool:
+    return _run(karush.maxsat, file, options, ("falsified weight", "lower bound"), as_json)
 
 
 def _run(
@@ -52,7 +26,7 @@ def _run(
     options: dict[str, Any],
     names: tuple[str, str],
     as_json: bool,
-) -> None:
+) -> bool:
     began = time.perf_counter()
     answer = solver(file, **options)
     seconds = time.perf_counter() - began
@@ -77,5 +51,4 @@ def _run(
         )
         rest = {names[1]: f"{answer.bound:.15g}", "assignment": assignment, "time": f"{seconds:.3g} s"}
         print_table(file.name, {"status": status} | outcome | rest)
-    if not answer.ok:
-        raise typer.Exit(NOT_SOLVED)
+    return answer.ok

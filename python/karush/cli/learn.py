@@ -7,10 +7,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import typer
 
 import karush
 from karush._arrays import Array
@@ -18,7 +17,7 @@ from karush._family.batches import separate, take
 from karush._read.source import suffix
 from karush.cli.data import UNSEEN, instances, sampled
 from karush.cli.evaluate import present
-from karush.cli.options import CaseOption, DataOption, JsonOption, PlotOption, RayOption, check_outputs
+from karush.cli.paths import check_outputs
 
 SAMPLED = 3000
 """The instances of a built-in family to learn from, unless the user gives some."""
@@ -27,28 +26,17 @@ MAX_ENTRIES = 1 << 27
 
 
 def learn(
-    family: Annotated[
-        str,
-        typer.Argument(
-            help=f"One of {', '.join(karush.families.NAMES)}; case.m:acopf or case.m:dcopf; or file.py:name."
-        ),
-    ],
-    data: DataOption = None,
-    case: CaseOption = None,
-    method: Annotated[str, typer.Option(help="auto, warm_start, primal_dual, switch, twin or dc3.")] = "auto",
-    out: Annotated[Path | None, typer.Option(help="Save the solver in this .safetensors file.")] = None,
-    plot: PlotOption = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same solver.")] = 0,
-    time_limit: Annotated[float | None, typer.Option(help="In seconds; 60 for auto, else none.")] = None,
-    checkpoint: Annotated[
-        Path | None, typer.Option(help="Keep the state of training here, and resume.")
-    ] = None,
-    ray: RayOption = None,
-    slack: Annotated[float | None, typer.Option(help="The violation that switch tolerates; 0.1.")] = None,
-    penalty: Annotated[float | None, typer.Option(help="The weight that dc3 gives violations; 5.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="How long to train; each method has a default.")] = None,
-    as_json: JsonOption = False,
-) -> None:
+    family: str,
+    data: Path | None,
+    case: Path | None,
+    out: Path | None,
+    plot: Path | None,
+    seed: int,
+    checkpoint: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> bool:
+    """`options` go to `karush.learn`."""
     source, _, name = family.rpartition(":")
     source = source or (str(case) if case and name in karush.families.FROM_CASES else "")
     check_outputs(
@@ -62,11 +50,10 @@ def learn(
         seen, unseen = _split(problems, instances(problems, data, case), seed)
     else:
         seen, unseen = sampled(problems, SAMPLED, [seed, 0]), instances(problems, None, seed=seed)
-    options: dict[str, Any] = {"slack": slack, "penalty": penalty, "epochs": epochs, "time_limit": time_limit}
     try:
         with _progress_bar() as progress:
             solver = karush.learn(
-                problems, seen, method, seed, checkpoint=checkpoint, ray=ray, progress=progress, **options
+                problems, seen, seed=seed, checkpoint=checkpoint, progress=progress, **options
             )
     except karush.Interrupted as stop:
         _keep(stop.solver, out, checkpoint)
@@ -76,6 +63,7 @@ def learn(
     present(
         solver.evaluate(unseen), plot, as_json, {"model": str(out or "not saved: --out names a file for it")}
     )
+    return True
 
 
 def _keep(solver: karush.Solver, out: Path | None, checkpoint: Path | None) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import typer
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
@@ -27,8 +26,6 @@ def _plain(value: Any) -> Any:
 
 
 def print_table(title: str, rows: Mapping[str, str]) -> None:
-    """Names beside their values. The styles show only on a terminal."""
+    """Names beside their values."""
     width = max(map(len, rows))
-    typer.secho(title, bold=True)
-    for name, value in rows.items():
-        typer.echo(f" {typer.style(name.ljust(width), dim=True)}  {value}")
+    print(title, *(f"  {name:<{width}}  {value}" for name, value in rows.items()), sep="\n")

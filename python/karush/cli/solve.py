@@ -5,31 +5,27 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import typer
 
 from karush._read import FORMATS, read
 from karush._read.source import suffix
-from karush.cli import NOT_SOLVED
 from karush.cli.answers import status_names, write_answers
-from karush.cli.options import CaseOption, DataOption, JsonOption, RayOption, check_outputs
 from karush.cli.output import print_json, print_table
+from karush.cli.paths import check_outputs
 
 
 def solve(
-    file: Annotated[Path, typer.Argument(help=f"A problem file ({', '.join(FORMATS)}), or a saved solver.")],
-    data: DataOption = None,
-    case: CaseOption = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Write the solution and statuses to this .npz or .csv file.")
-    ] = None,
-    tol: Annotated[float | None, typer.Option(help="The relative error that counts as solved.")] = None,
-    max_iter: Annotated[int | None, typer.Option(help="The most steps for one instance.")] = None,
-    ray: RayOption = None,
-    as_json: JsonOption = False,
-) -> None:
+    file: Path,
+    data: Path | None,
+    case: Path | None,
+    out: Path | None,
+    tol: float | None,
+    max_iter: int | None,
+    ray: str | None,
+    as_json: bool,
+) -> bool:
     check_outputs({"--out": out}, [file, data, case])
     if out and out.suffix.lower() not in (".npz", ".csv"):
         raise ValueError(f"--out must end in .npz or .csv, not {out}")
@@ -45,8 +41,7 @@ def solve(
         print_json(summary | {"x": solution.x} | ({"names": names} if names else {}))
     else:
         print_table(file.name, _rows(summary, solution))
-    if not solution.ok.all():
-        raise typer.Exit(NOT_SOLVED)
+    return bool(solution.ok.all())
 
 
 class _Job(NamedTuple):

@@ -1,26 +1,6 @@
-"""The options that several commands take."""
+"""The files that a command is told to write."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
-
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
-DataOption = Annotated[
-    Path | None,
-    typer.Option(
-        help="Instances: an .npz file with an array for each parameter, or a CSV file with a row each."
-    ),
-]
-CaseOption = Annotated[
-    Path | None, typer.Option(help="A power flow's MATPOWER case. --data is then a table of MW by bus.")
-]
-RayOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Share the work among a Ray cluster; local starts one.")
-]
-PlotOption = Annotated[
-    Path | None, typer.Option(help="Draw gap and violation against iteration in this file.")
-]
 
 
 def check_outputs(outputs: dict[str, Path | None], inputs: list[Path | None]) -> None:
