@@ -1,6 +1,6 @@
 """Reading files, the whole command `karush solve`, and starting up."""
 
-import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -56,7 +56,7 @@ def starting(*arguments: str) -> Setup:
 READ = reading(
     karush.read, lambda problem: [problem.inputs[name] for name in "qGA" if name in problem.inputs]
 )
-SOLVE = solving("-m", "karush", "solve", "--json", value=lambda out: np.mean(json.loads(out)["objective"]))
+SOLVE = solving("-m", "karush", "solve", value=lambda out: float(re.findall(r"objective +(.+)", out)[0]))
 HIGHS = reading(
     peers.read_with_highs, lambda highs: map(np.array, [(lp := highs.getLp()).col_cost_, lp.a_matrix_.value_])
 )

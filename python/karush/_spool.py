@@ -1,7 +1,6 @@
 """Arrays that may be larger than memory."""
 
 import math
-import tempfile
 from typing import Any, Literal
 
 import numpy as np
@@ -16,5 +15,7 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any], order: Literal["C", "F"]
     """An array to fill. Its file, if it has one, has no name and goes when the array does."""
     if math.prod(shape) * dtype.itemsize <= IN_MEMORY:
         return np.empty(shape, dtype, order)
+    import tempfile
+
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, dtype, "w+", shape=shape, order=order)

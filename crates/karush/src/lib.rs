@@ -15,7 +15,7 @@
 //! | Smooth nonlinear problems | A [`Family`] written in [`expr`], and [`nonlinear::solve`] |
 //! | Training a solver for a family | [`learn`] |
 //! | Running a solver that Python or the command line saved | [`Solver::load`] |
-//! | Reading an MPS or QPS file | [`read::Mps`] |
+//! | Reading MPS, QPS, CBF and SDPA files | [`read::Mps`] and [`read::Conic`] |
 //! | A differentiable MAXSAT layer | [`SatNet`] |
 //! | MaxCut and MAXSAT, with a proven bound | [`maxcut`] and [`maxsat`] |
 //!

@@ -1,24 +1,25 @@
 """Reading problems from files."""
 
-import importlib
 import os
 from pathlib import Path
 
+from karush._read.mat import read_mat
+from karush._read.npz import read_npz
+from karush._read.parsed import read_cbf, read_mps, read_sdpa
 from karush._read.problem import Problem
 from karush._read.source import suffix
 
 __all__ = ["Problem", "read"]
 
 FORMATS = {
-    ".mps": "mps",
-    ".qps": "mps",
-    ".mat": "mat",
-    ".npz": "npz",
-    ".cbf": "cbf",
-    ".dat-s": "sdpa",
-    ".sdpa": "sdpa",
+    ".mps": read_mps,
+    ".qps": read_mps,
+    ".mat": read_mat,
+    ".npz": read_npz,
+    ".cbf": read_cbf,
+    ".dat-s": read_sdpa,
+    ".sdpa": read_sdpa,
 }
-"""The module whose `read_problem` reads each suffix. It is imported on use, since some are slow to load."""
 
 
 def read(path: str | os.PathLike[str]) -> Problem:
@@ -27,7 +28,6 @@ def read(path: str | os.PathLike[str]) -> Problem:
     A file that is malformed, ambiguous or has integer variables is a `ValueError` that names the cause.
     """
     path = Path(path)
-    if suffix(path) not in FORMATS:
+    if (reader := FORMATS.get(suffix(path))) is None:
         raise ValueError(f"the name of {path} must end in one of {', '.join(FORMATS)}, with or without .gz")
-    problem: Problem = importlib.import_module(f"{__name__}.{FORMATS[suffix(path)]}").read_problem(path)
-    return problem
+    return reader(path)

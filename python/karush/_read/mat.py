@@ -19,7 +19,7 @@ ASYMMETRY = 1e-9
 """How far two mirrored entries of `P` may differ, relative to its largest."""
 
 
-def read_problem(path: Path) -> Problem:
+def read_mat(path: Path) -> Problem:
     variables: dict[str, Any] = {}
     with open_bytes(path, ".mat") as file:
         for name, value in read_variables(file.read(), Allowance(path)):

@@ -13,11 +13,13 @@ import numpy as np
 
 from karush._arrays import Array
 from karush._read.matrices import by_columns
-from karush._read.source import CHUNK, Allowance
+from karush._read.source import Allowance
 from karush._sparse import Sparse
 
 HEADER_BYTES = 128
 BYTE_ORDERS = {b"\0\1IM": "<", b"\1\0MI": ">"}
+AT_ONCE, STEP = 1 << 25, 1 << 12
+"""What unpacks to more than the first is measured before it is kept, in packed slices of the second."""
 # The types of data element, and the classes of array.
 MATRIX, COMPRESSED = 14, 15
 NUMERIC = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
@@ -71,16 +73,15 @@ def _elements(data: memoryview, order: str) -> Iterator[_Element]:
 
 
 def _inflate(packed: memoryview, allowance: Allowance) -> memoryview:
-    """What is larger than a few chunks is measured before any of it is kept."""
-    stream, step = zlib.decompressobj(), CHUNK // 256
+    stream = zlib.decompressobj()
     try:
-        first = stream.decompress(packed, 32 * CHUNK)
+        first = stream.decompress(packed, AT_ONCE)
         allowance.spend(len(first))
         if stream.eof:
             return memoryview(first)
         rest = memoryview(stream.unconsumed_tail)
-        for start in range(0, len(rest), step):
-            allowance.spend(len(stream.decompress(rest[start : start + step])))
+        for start in range(0, len(rest), STEP):
+            allowance.spend(len(stream.decompress(rest[start : start + STEP])))
         return memoryview(zlib.decompress(packed))
     except zlib.error as error:
         raise _damaged(str(error)) from None

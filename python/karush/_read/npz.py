@@ -1,12 +1,10 @@
 """NumPy `.npz` archives. Nothing in them is ever unpickled."""
 
 import math
-import pickletools
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 from numpy.lib import format as npy
@@ -15,6 +13,9 @@ from karush import _spool
 from karush._arrays import Array
 from karush._read.problem import Problem
 from karush._read.source import CHUNK, Allowance, open_bytes
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 NAMES = {"P": "Q", "Q": "Q", "q": "q", "G": "G", "h": "h", "A": "A", "b": "b", "lb": "lb", "ub": "ub"}
 NONE_BYTES = 256
@@ -26,6 +27,8 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
     A saved `None` is left out, and recognised by its header alone.
     """
+    import zipfile  # it is slow to load, as is pickletools
+
     with open_bytes(path, ".npz") as file:
         with _as_damage():
             archive = zipfile.ZipFile(file)
@@ -46,7 +49,7 @@ def _as_damage() -> Iterator[None]:
         raise ValueError(f"it is damaged or cut short ({str(error)[:200]})") from None
 
 
-def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array | None:
+def _read_member(archive: "ZipFile", member: "ZipInfo") -> Array | None:
     name = member.filename.removesuffix(".npy")
     with _as_damage():
         file = archive.open(member)
@@ -77,13 +80,15 @@ def _holds_none(pickled: bytes) -> bool:
 
     A saved SciPy matrix has the same header, and must not pass for an absent one.
     """
+    import pickletools
+
     if len(pickled) > NONE_BYTES:
         return False
     opcodes = [op.name for op, _, _ in pickletools.genops(pickled) if op.name not in ("BINPUT", "MEMOIZE")]
     return opcodes[-6:] == ["EMPTY_LIST", "NONE", "APPEND", "TUPLE", "BUILD", "STOP"]
 
 
-def read_problem(path: Path) -> Problem:
+def read_npz(path: Path) -> Problem:
     """Arrays `Q` (or `P`), `q`, `G`, `h`, `A`, `b`, `lb` and `ub`, of which only `q` is required."""
     arrays = read_arrays(path)
     if unknown := [name for name in arrays if name not in NAMES]:

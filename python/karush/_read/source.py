@@ -13,7 +13,7 @@ MAX_BYTES = 1 << 34
 MAX_RATIO = 100
 SMALL_TEXT, SMALL_ARRAYS = 1 << 26, 1 << 30
 """Up to these sizes any ratio passes. Arrays get more, since a dense identity matrix packs 1000-fold."""
-CHUNK = 1 << 20
+CHUNK = 1 << 18
 
 
 def suffix(path: Path) -> str:

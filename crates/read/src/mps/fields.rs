@@ -1,8 +1,8 @@
 //! The fields of a line, and the numbers in them.
 
-use karush_core::{Result, require};
+use karush_core::{Error, Result, require};
 
-use super::refuse;
+use crate::text::{quoted, real};
 
 /// A limit this large is infinite.
 const INFINITE: f64 = 1e20;
@@ -40,23 +40,8 @@ pub fn split_fixed<'a>(mut line: &'a str, fields: &mut Vec<&'a str>) -> Result<(
     Ok(())
 }
 
-/// Refuses any other count of fields than these.
-pub fn expect(fields: &[&str], counts: &[usize], form: &str) -> Result<()> {
-    require!(counts.contains(&fields.len()), "expected {form}, not {}", quoted(&fields.join(" ")));
-    Ok(())
-}
-
-/// Text from the file, made short and safe for a message.
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", String::from_iter(text.chars().take(60)).escape_debug())
-}
-
-/// Fortran writes 1000 as `1D3`.
 fn number(text: &str) -> Result<f64> {
-    match text.parse::<f64>().or_else(|_| text.replace(['d', 'D'], "e").parse()) {
-        Ok(value) if !value.is_nan() => Ok(value),
-        _ => refuse(format!("{} is not a number", quoted(text))),
-    }
+    real(text).ok_or_else(|| Error::Input(format!("{} is not a number", quoted(text))))
 }
 
 pub fn coefficient(text: &str) -> Result<f64> {

@@ -1,6 +1,4 @@
 //! MPS and QPS files, in the free or the fixed format. What solvers read in different ways is refused.
-//!
-//! `docs/problem-files.md` says how each section is read.
 
 mod fields;
 mod quadratic;
@@ -10,29 +8,9 @@ mod section;
 
 use karush_core::{Error, Result, require};
 
+use crate::Entries;
 use fields::Format;
 use reader::Reader;
-
-/// A sparse matrix. No entry is zero or repeated.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Entries {
-    /// Each entry's row.
-    pub rows: Vec<usize>,
-    /// Each entry's column.
-    pub columns: Vec<usize>,
-    /// Each entry's value.
-    pub values: Vec<f64>,
-}
-
-impl Entries {
-    fn push(&mut self, row: usize, column: usize, value: f64) {
-        if value != 0.0 {
-            self.rows.push(row);
-            self.columns.push(column);
-            self.values.push(value);
-        }
-    }
-}
 
 /// The problem in an MPS or QPS file: optimize `1/2 x'Qx + q'x + offset` subject to `lower <= Ax <= upper`
 /// and `lb <= x <= ub`.
@@ -86,8 +64,4 @@ impl Mps {
         }
         Err(Error::Input(furthest.1))
     }
-}
-
-fn refuse<T>(cause: String) -> Result<T> {
-    Err(Error::Input(cause))
 }

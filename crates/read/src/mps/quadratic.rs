@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Entries;
+use crate::Entries;
 
 /// How far two mirrored entries may differ, relative to their size.
 const ASYMMETRY: f64 = 1e-9;

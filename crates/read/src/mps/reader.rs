@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use karush_core::{Error, Result, interrupt, require};
+use karush_core::{Error, Result, require};
 
-use super::fields::{Format, coefficient, expect, limit, quoted, split_fixed, words};
+use super::Mps;
+use super::fields::{Format, coefficient, limit, split_fixed, words};
 use super::quadratic::Quadratic;
 use super::rows::{Row, Rows};
 use super::section::{Section, Sections};
-use super::{Mps, refuse};
-use crate::LINES_PER_CHECK;
+use crate::text::{check_interrupt, expect, quoted, refuse};
 
 const ONLY_CONTINUOUS: &str = "only continuous ones are supported";
 
@@ -37,9 +37,7 @@ impl<'a> Reader<'a> {
         let mut fields = Vec::new();
         for line in text.lines() {
             self.line += 1;
-            if self.line.is_multiple_of(LINES_PER_CHECK) {
-                interrupt::check()?;
-            }
+            check_interrupt(self.line)?;
             fields.clear();
             fields.extend(words(line));
             if fields.first().is_none_or(|word| word.starts_with('*')) {

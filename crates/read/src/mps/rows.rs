@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use karush_core::{Result, require};
 
-use super::fields::{expect, limit, quoted};
-use super::refuse;
+use super::fields::limit;
+use crate::text::{expect, quoted, refuse};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Row {

@@ -2,7 +2,7 @@
 
 use karush_core::{Result, require};
 
-use super::fields::quoted;
+use crate::text::{quoted, refuse};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
@@ -82,7 +82,7 @@ impl Sections {
         require!(!self.has(End), "{keyword} follows ENDATA");
         require!(!self.has(section), "{keyword} repeats an earlier section");
         match section {
-            Unsupported(what) => return super::refuse(format!("{what} ({keyword}) are not supported")),
+            Unsupported(what) => return refuse(format!("{what} ({keyword}) are not supported")),
             Sense | Rows => return Ok(()),
             Name | Objective => {
                 require!(!self.has(Rows), "{keyword} must come before ROWS");
