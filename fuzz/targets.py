@@ -85,7 +85,7 @@ def _problem(path: Path) -> None:
     problem = karush.read(path)
     arrays = [value for name, value in problem.inputs.items() if name != "cones"]
     if all(max(array.shape, default=0) <= SMALL for array in arrays):
-        with np.errstate(over="ignore"):  # of a result in float32
+        with np.errstate(all="ignore"):  # casts warn of huge numbers and of signalling NaNs
             problem.solve(**BRIEFLY)
 
 

@@ -93,7 +93,7 @@ def test_names_may_be_numbers(read):
         ("A;B\n1.234;2.345\n1.235;2.344", "may be 1.234 or 1234"),
         ('A,B\n"1,234","2,345"\n"1,235","2,344"', "may be 1234 or 1.234"),
         (dated(r"\1/01/2024").replace("15/", "04/"), "may be 02 January or 01 February"),
-        (CLEAN + "Total,1,2", "'Total' (line 5, column 'Date') is not a date"),
+        (CLEAN + "Total,1,2", "line 5, 'Total', seems to sum up"),
         (CLEAN + "2024-02-30,1,2", "'2024-02-30' (line 5, column 'Date') is not a date"),
         (dated(r"day \1"), "is not a date"),
         (CLEAN + ROWS[0], "repeats a date"),

@@ -33,6 +33,7 @@ _DATE = re.compile(
     r"\d{1,4}[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{1,4}([ T].*)?|\d{4}-\d\d|[a-z]{3,9}\.?[- ](\d\d?,? )?\d{4}",
     re.IGNORECASE,
 )
+_TOTAL = re.compile(r"[\s\"]*(grand total|totals?|sum|mean|average):?[\s\"]*([\t;|,]|$)", re.IGNORECASE)
 
 
 class _Notation:
@@ -172,9 +173,10 @@ def _regular_table(text: IO[str], head: int) -> Table | None:
         numbers = np.full((len(first.rows), len(numeric)), np.nan)
         numbers[:, columns] = first.numbers(columns)
         if len(first.rows) > 1 and first.rows[-1].line == head:
-            rest = _native.parse_rows(text.read(), first.separator, first.decimal_mark(columns), numeric)
-            if rest is not None:
-                cells = np.concatenate([numbers, rest.reshape(-1, len(numeric))])
+            rest, mark = text.read().rstrip("\n"), first.decimal_mark(columns)
+            more = _native.parse_rows(rest, first.separator, mark, numeric)
+            if more is not None and not _TOTAL.match(rest, rest.rfind("\n") + 1):
+                cells = np.concatenate([numbers, more.reshape(-1, len(numeric))])
                 return _RegularTable(first.names, first.kinds, first.rows, first.separator, cells)
     return None
 
@@ -236,7 +238,8 @@ def _is_spoiled(row: Row, kinds: list[Kind]) -> bool:
     is_note = (
         kinds[0] != "text" and kind_of(row.cells[0]) == "text" and not any(row.cells[1:]) and len(kinds) > 1
     )
-    return len(cells) == len(columns) and all(spoiled) and not is_note
+    is_undated = any(kind == "date" and not cell for kind, cell in zip(kinds, row.cells, strict=False))
+    return len(cells) == len(columns) and all(spoiled) and not is_note and not is_undated
 
 
 def _header(rows: list[Row], records: bool) -> tuple[int, list[str]]:
@@ -318,6 +321,10 @@ def _table(rows: list[Row], separator: str, records: bool) -> Table:
     while width > 1 and not is_data(rows[-1]) and not any(rows[-1].cells[1:]):
         rows.pop()  # a footnote
     body = rows[first:]
+    if _TOTAL.match(label := body[-1].cells[0]):
+        raise ValueError(
+            f"line {body[-1].line}, {quoted(label)}, seems to sum up the rows above it; remove it"
+        )
     for line, cells in body:
         if len(cells) < width or any(cells[width:]):
             raise ValueError(f"line {line} has {len(cells)} cells under {width} names")
