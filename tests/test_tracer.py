@@ -26,6 +26,12 @@ def with_views(y, M):
     return np.hstack([z, first, kept, M[1]])
 
 
+def with_copies(y, M):
+    copy, rows = np.array(y), np.array([y[:3], M[0]])
+    copy[0] = y[1] = np.asarray(y)[2] * 2
+    return np.hstack([copy, rows[0], y])
+
+
 def with_a_loop(y, M):
     state, cost = np.zeros(2), 0
     for control in y.reshape(3, 2):
@@ -109,7 +115,9 @@ EXPRESSIONS = [
     "np.average(y) + np.average(M, weights=y.reshape(2, 3)) + np.average(M, 0, y[:2])",
     "np.arcsinh(-y) + np.arccosh(1 + y) + special.log_expit(y)",
     "with_views(y, M)",
+    "with_copies(y, M)",
     "with_a_loop(y, M)",
+    "(2 - y[0]) / (y[1] - 3) + 1 / y[2] * -y[3] ** 2.0 + y[4] ** 3 + M[0, 0] * y + np.float64(2) ** y[5]",
     "np.float64(3.0) * M.sum()",
 ]  # fmt: skip
 
@@ -146,6 +154,17 @@ def updates_numbers(y):
     return out.sum()
 
 
+def writes_through_asarray(y):
+    np.asarray(y)[0] = 0
+    return y.sum()
+
+
+def writes_behind_asarray(y):
+    alias = np.asarray(y)[:2]
+    y[0] = 0
+    return alias.sum()
+
+
 @pytest.mark.parametrize(
     ("objective", "named"),
     [
@@ -157,6 +176,8 @@ def updates_numbers(y):
         (lambda y: np.asarray(y, float).sum(), "cannot become a Python number"),
         (stores_in_numbers, "storing it in an array of numbers"),
         (updates_numbers, "in place"),
+        (writes_through_asarray, "np.asarray"),
+        (writes_behind_asarray, "np.asarray"),
         (lambda y: np.sort(y)[0], "numpy.sort"),
         (lambda y: y.argmax(), "argmax"),
         (lambda y: np.floor(y).sum(), "numpy.floor"),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from karush._arrays import Array, as_array
-from karush._trace import Tape, Traced, TraceError, lift
+from karush._trace import NO_SHARED_WRITES, Tape, Traced, TraceError, lift
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -34,12 +34,13 @@ class Tracing:
         """A list or tuple of results is joined into one vector."""
         result = self._call(role, function, Traced.of(self.tape, self.variables, self._shape))
         parts = result if isinstance(result, list | tuple) else [result]
-        return self.tape.node(
-            np.concatenate([np.arange(0), *(self._lift(role, p).ids.ravel() for p in parts)])
-        )
+        ids = [self._lift(role, part).ids.ravel() for part in parts]
+        return self.tape.node(np.concatenate([np.arange(0), *ids]))
 
     def start(self, start: Function | ArrayLike) -> int:
         if not callable(start):
+            if not np.isfinite(as_array("start", start)).all():
+                raise ValueError("start must be finite")
             return self.per_variable("start", start)
         point = self._lift("start", self._call("start", start))
         return self.tape.node(self._broadcast("start", point.ids))
@@ -64,6 +65,8 @@ class Tracing:
         try:
             return function(*variables, **parameters)
         except Exception as error:
+            if isinstance(error, ValueError) and "read-only" in str(error):
+                raise TraceError(f"in {role}: {error}: {NO_SHARED_WRITES}") from error
             if reason := _untraceable(error):
                 raise TraceError(f"in {role}: {reason}").with_traceback(error.__traceback__) from None
             error.add_note(f"while tracing {role}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -19,11 +20,12 @@ Rule = Callable[..., Any]
 
 UFUNCS: dict[str, Rule] = {}
 """By name, the rule for each ufunc. It takes the operands, all traced."""
+REDUCTIONS: dict[str, Rule] = {}
+"""By name, the rule for each `ufunc.reduce`."""
 FUNCTIONS: dict[Rule, Rule] = {}
 """The rule for each other NumPy function. It takes the tape, then the function's own arguments."""
 
 _COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
-_REDUCTIONS: dict[str, Rule] = {"add": np.sum, "multiply": np.prod, "maximum": np.max, "minimum": np.min}
 _METHODS = {"clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "trace", "var"}
 _ARRANGEMENTS = {"copy", "diagonal", "flatten", "ravel", "repeat", "reshape", "squeeze", "swapaxes"}
 _ARRANGEMENTS |= {"take", "transpose"}
@@ -31,6 +33,11 @@ _NO_BRANCHES = (
     "a family is traced once, for all values, so control flow (if, while, and, or, max, min, np.where) "
     "cannot depend on them. Use np.maximum, np.minimum, np.abs or np.clip"
 )
+NO_SHARED_WRITES = (
+    "np.asarray of a traced array cannot share its memory, so neither may be written to. "
+    "Use the traced array itself, or np.array for a copy"
+)
+_NUMBERS = (float, int, np.float64)
 
 
 class TraceError(TypeError):
@@ -50,9 +57,9 @@ class Traced(NDArrayOperatorsMixin):
         self.tape = tape
         self.ids = np.asarray(ids)
 
-    @classmethod
-    def of(cls, tape: Tape, node: int, shape: tuple[int, ...]) -> Traced:
-        return cls(tape, tape.ids(node).reshape(shape))
+    @staticmethod
+    def of(tape: Tape, node: int, shape: tuple[int, ...]) -> Traced:
+        return Traced(tape, tape.ids(node).reshape(shape)) if shape else Scalar(tape, tape.first_ids[node])
 
     def node(self) -> int:
         return self.tape.node(self.ids)
@@ -89,22 +96,27 @@ class Traced(NDArrayOperatorsMixin):
         return len(self.ids)
 
     def __iter__(self) -> Iterator[Traced]:
-        return (Traced(self.tape, row) for row in self.ids)
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Traced:
-        return Traced(self.tape, self.ids[_checked_key(key)])
+        ids = self.ids[key if type(key) is int else _checked_key(key)]
+        return Scalar(self.tape, int(ids)) if type(ids) is np.intp else Traced(self.tape, ids)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if any(np.may_share_memory(self.ids, ids) for ids in list(self.tape.lent.values())):
+            raise TraceError(NO_SHARED_WRITES)
         self.ids[_checked_key(key)] = lift(self.tape, value).ids
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
         if name in _ARRANGEMENTS:
             return lambda *args, **kwargs: Traced(self.tape, getattr(self.ids, name)(*args, **kwargs))
         if name in _METHODS:
             return partial(getattr(np, name), self)
         if name in UFUNCS:  # On an array of objects, np.sin calls each entry's `sin`.
             return partial(self._apply, name, self)
-        if hasattr(np.ndarray, name) and not name.startswith("_"):
+        if hasattr(np.ndarray, name):
             raise _UntraceableAttribute(f"ndarray.{name} cannot be traced")
         raise AttributeError(f"a traced array has no attribute {name!r}")
 
@@ -132,17 +144,19 @@ class Traced(NDArrayOperatorsMixin):
         if sys._getframe(1).f_globals.get("__name__", "").startswith("scipy.sparse."):
             # SciPy's operators defer to the other operand only if it becomes a lone object.
             return np.empty((), object)
-        entries = np.empty(self.shape, object)
-        for index in np.ndindex(self.shape):
-            entries[index] = self[index]
-        return entries
+        entries = np.fromiter(
+            (Scalar(self.tape, id_) for id_ in self.ids.ravel().tolist()), object, self.size
+        )
+        if self.ndim and not copy:
+            entries.flags.writeable = False
+            self.tape.lent[id(entries)] = self.ids
+            weakref.finalize(entries, self.tape.lent.pop, id(entries))
+        return entries.reshape(self.shape)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         name, (out,) = ufunc.__name__, kwargs.pop("out", (None,))[:1]
-        if method == "reduce" and name in _REDUCTIONS and out is None:
-            return _REDUCTIONS[name](*inputs, **{"axis": 0, **kwargs})
-        if method == "reduce" and name == "logaddexp" and out is None:
-            return _log_sum_exp(*inputs, **kwargs)
+        if method == "reduce" and name in REDUCTIONS and out is None:
+            return REDUCTIONS[name](*inputs, **{"axis": 0, **kwargs})
         if method == "outer" and not kwargs and out is None:
             left, right = (lift(self.tape, operand) for operand in inputs)
             return self._apply(name, left.reshape(left.shape + (1,) * right.ndim), right)
@@ -175,11 +189,74 @@ class Traced(NDArrayOperatorsMixin):
     def _apply(self, name: str, *operands: Any) -> Any:
         if name in _COMPARISONS:
             raise TraceError(f"the comparison numpy.{name} cannot be traced: {_NO_BRANCHES}")
-        if name == "matmul" and any(map(is_scipy_sparse, operands)):
-            return _sparse_product(*operands)
+        if name == "matmul":  # a sparse operand must not be lifted
+            return FUNCTIONS[np.matmul](self.tape, *operands)
         if name not in UFUNCS:
             raise TraceError(f"{'numpy.' if hasattr(np, name) else ''}{name} cannot be traced")
-        return UFUNCS[name](*(lift(self.tape, operand) for operand in operands))
+        return UFUNCS[name](*[lift(self.tape, operand) for operand in operands])
+
+
+def _operator(name: str, general: Rule, reflected: bool = False) -> Rule:
+    """An operator of `Scalar`, which leaves to the `general` one any operand that is not a single number."""
+
+    def apply(self: Scalar, other: Any) -> Any:
+        tape = self.tape
+        if type(other) is Scalar and other.tape is tape:
+            a, b = tape.entry(self.id), tape.entry(other.id)
+        elif type(other) in _NUMBERS:
+            a, b = tape.entry(self.id), tape.number(other)
+        else:
+            return general(self, other)
+        return Scalar(
+            tape, tape.first_ids[tape.record("binary", (name, b, a) if reflected else (name, a, b), 1)]
+        )
+
+    return apply
+
+
+class Scalar(Traced):
+    """One entry, immutable as NumPy's scalars are. Its arithmetic bypasses NumPy, so loops trace fast."""
+
+    shape: tuple[int, ...] = ()
+    ndim, size = 0, 1
+
+    def __init__(self, tape: Tape, id_: int) -> None:
+        self.tape, self.id = tape, id_
+
+    @property
+    def ids(self) -> Ids:  # type: ignore[override]
+        return np.array(self.id, np.intp)
+
+    def node(self) -> int:
+        return self.tape.entry(self.id)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TraceError("a single traced number cannot be assigned to")
+
+    __add__ = __iadd__ = _operator("add", Traced.__add__)
+    __sub__ = __isub__ = _operator("subtract", Traced.__sub__)
+    __mul__ = __imul__ = _operator("multiply", Traced.__mul__)
+    __truediv__ = __itruediv__ = _operator("divide", Traced.__truediv__)
+    __radd__ = _operator("add", Traced.__radd__, reflected=True)
+    __rsub__ = _operator("subtract", Traced.__rsub__, reflected=True)
+    __rmul__ = _operator("multiply", Traced.__rmul__, reflected=True)
+    __rtruediv__ = _operator("divide", Traced.__rtruediv__, reflected=True)
+
+    def __pow__(self, other: Any) -> Any:
+        return UFUNCS["square"](self) if type(other) in _NUMBERS and other == 2 else super().__pow__(other)
+
+    def __neg__(self) -> Any:
+        return UFUNCS["negative"](self)
+
+
+def rule(*functions: Rule) -> Callable[[Rule], Rule]:
+    """Enters the decorated function in `FUNCTIONS`."""
+
+    def register(body: Rule) -> Rule:
+        FUNCTIONS.update(dict.fromkeys(functions, body))
+        return body
+
+    return register
 
 
 def lift(tape: Tape, value: Any) -> Traced:
@@ -188,6 +265,8 @@ def lift(tape: Tape, value: Any) -> Traced:
         if value.tape is not tape:
             raise TraceError("a traced value was kept from the tracing of another family")
         return value
+    if type(value) in _NUMBERS:
+        return Traced.of(tape, tape.number(value), ())
     if isinstance(value, list | tuple) and any(isinstance(item, Traced) for item in value):
         return Traced(tape, np.stack([lift(tape, item).ids for item in value]))
     if is_scipy_sparse(value):
@@ -203,41 +282,9 @@ def lift(tape: Tape, value: Any) -> Traced:
     return Traced.of(tape, tape.constant(array), array.shape)
 
 
-def _log_sum_exp(a: Traced, axis: Any = 0, keepdims: bool = False, **others: Any) -> Any:
-    if others:
-        raise TraceError(f"numpy.logaddexp.reduce cannot be traced with {', '.join(others)}")
-    largest = a.max(axis, keepdims=True)
-    total = largest + np.log(np.exp(a - largest).sum(axis, keepdims=True))
-    return total if keepdims else total.squeeze(axis)
-
-
 def _multiplies_as_matrix(value: Any) -> bool:
     """For SciPy's older sparse matrices, `*` is the matrix product."""
     return is_scipy_sparse(value) and isinstance(value, sys.modules["scipy.sparse"].spmatrix)
-
-
-def _sparse_product(left: Any, right: Any) -> Any:
-    """A SciPy sparse matrix times a traced vector or matrix, in either order, on the stored entries alone."""
-    shapes = f"shapes {left.shape} and {right.shape}"
-    if not (1 <= left.ndim <= 2 and 1 <= right.ndim <= 2 and left.shape[-1] == right.shape[0]):
-        raise ValueError(f"{shapes} cannot be multiplied as matrices, one of which is sparse")
-    if isinstance(left, Traced):
-        return _sparse_product(right.T, left.T).T
-    entries, columns = left.tocoo(), right.reshape(len(right), math.prod(right.shape[1:]))
-    rows = entries.coords[0] if left.ndim == 2 else np.zeros(entries.nnz, np.intp)
-    terms, width = entries.data[:, None] * columns[entries.coords[-1]], columns.shape[1]
-    shape = left.shape[:-1] + right.shape[1:]
-    return scatter(terms, rows.astype(np.intp)[:, None] * width + np.arange(width), math.prod(shape)).reshape(
-        shape
-    )
-
-
-def scatter(terms: Traced, targets: Ids, size: int) -> Traced:
-    """A vector of `size` zeros, to which each of `terms` is added at its target."""
-    tape = terms.tape
-    return Traced.of(
-        tape, tape.record("scatter", [terms.node(), tape.indices.add(targets), size], size), (size,)
-    )
 
 
 def _checked_key(key: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from karush._trace.array import UFUNCS, Traced
+from karush._trace.array import UFUNCS, Traced, lift, rule
+from karush._trace.tape import Tape
 
 _UNARY = (
     "negative absolute sign sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh "
@@ -16,18 +17,19 @@ _BINARY = "add subtract multiply divide maximum arctan2"
 
 
 def _unary(name: str, a: Traced) -> Traced:
-    return Traced.of(a.tape, a.tape.record("unary", [name, a.node()], a.size), a.shape)
+    return Traced.of(a.tape, a.tape.record("unary", (name, a.node()), a.size), a.shape)
 
 
 def _binary(name: str, a: Traced, b: Traced) -> Traced:
-    tape, shape = a.tape, np.broadcast_shapes(a.shape, b.shape)
-    nodes = [x.node() if x.size == 1 else tape.node(np.broadcast_to(x.ids, shape)) for x in (a, b)]
-    return Traced.of(tape, tape.record("binary", [name, *nodes], math.prod(shape)), shape)
+    shape = a.shape if b.shape in (a.shape, ()) else np.broadcast_shapes(a.shape, b.shape)
+    size = math.prod(shape)
+    nodes = [x.node() if x.size in (1, size) else a.tape.node(np.broadcast_to(x.ids, shape)) for x in (a, b)]
+    return Traced.of(a.tape, a.tape.record("binary", (name, *nodes), size), shape)
 
 
 def _power(base: Traced, exponent: Traced) -> Any:
     """Squares are products, which are faster and let a quadratic program be seen as one."""
-    if exponent.ndim == 0 and exponent.node() == base.tape.constant(np.array(2)):
+    if exponent.ndim == 0 and exponent.node() == base.tape.number(2):
         return _square(base)
     return _binary("power", base, exponent)
 
@@ -42,13 +44,22 @@ def _logaddexp(a: Traced, b: Traced) -> Any:
 
     That holds for any `m`, so the kink of `m = max(a, b)` cancels in every derivative, and no digit is lost.
     """
-    zero = a.tape.constant(np.zeros(1))
     for one, other in [(a, b), (b, a)]:
-        if one.ndim == 0 and one.node() == zero:
+        if one.ndim == 0 and one.node() == a.tape.number(0):
             return _unary("softplus", other)
     larger = np.maximum(a, b)
     u, v = a - larger, b - larger
     return larger + np.log1p(np.exp(u + v) - np.expm1(u) * np.expm1(v))
+
+
+@rule(np.clip)
+def _clip(
+    tape: Tape, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    clipped = lift(tape, a).copy()
+    for limit, function in [(a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)]:
+        clipped = clipped if limit is None else function(clipped, limit)
+    return clipped
 
 
 UFUNCS.update({name: partial(_unary, name) for name in _UNARY.split()})
