@@ -167,6 +167,15 @@ def test_the_gradient_ignores_each_equations_scale(dtype, atol):
     assert_close(x.grad, M.inverse().sum(1).expand(2, 4), rtol=0, atol=atol)
 
 
+@pytest.mark.parametrize("rate", [0.5, 0.97])
+def test_a_large_gradient_does_not_hide_the_error_of_a_small_one(rate):
+    W = torch.block_diag(0.01 * torch.eye(3), contraction(9, rate, torch.float32))
+    x, weights = randn(2, 12, dtype=torch.float32).requires_grad_(), torch.tensor([1e7] * 3 + [1.0] * 9)
+    expected = torch.linalg.solve(torch.eye(12) - W, weights).expand(2, 12)
+    for z in (fixed_point(lambda z: z @ W + x, 0 * x), root(lambda z: z @ W + x - z, 0 * x)):
+        assert_close(torch.autograd.grad((z * weights).sum(), x)[0], expected, rtol=2e-3, atol=1e-3)
+
+
 @pytest.mark.parametrize("transform", [torch.func.grad, torch.func.vmap])
 def test_torch_func_is_refused_by_name(transform):
     with pytest.raises(NotImplementedError, match="under torch"):

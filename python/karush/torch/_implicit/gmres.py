@@ -1,59 +1,45 @@
 """Restarted GMRES (Saad and Schultz, 1986), with a Krylov space for each row of a batch."""
 
-import math
-from collections.abc import Callable
-from typing import TypeAlias
-
 import torch
 from torch import Tensor
 
-Map: TypeAlias = Callable[[Tensor], Tensor]
-"""Takes one row for each instance to another."""
+from karush.torch._implicit.rows import Map, length, norm
 
 MEMORY = 50
 """The most vectors that are kept, whatever the number of steps."""
 
 
-def length(rows: Tensor) -> Tensor:
-    """The root mean square of each row, as a column, without overflow or underflow."""
-    largest = rows.abs().amax(1, keepdim=True)
-    return largest * ratio(rows, largest).square().mean(1, keepdim=True).sqrt()
-
-
-def ratio(top: Tensor, bottom: Tensor) -> Tensor:
-    """A quotient in which 0 / 0 is 0."""
-    return torch.where(top == 0, 0, top / bottom)
-
-
-def gmres(product: Map, target: Tensor, tol: float, max_iter: int) -> tuple[Tensor, Tensor]:
-    """Solves `product(x) = target`. Also returns each row's relative error, measured afresh."""
-    x, miss, size = torch.zeros_like(target), target, length(target)
-    while max_iter > 0 and (open_ := length(miss) > tol * size).any():
-        steps, left = min(MEMORY, max_iter, target.shape[1]), length(miss)
-        x = x + left * _cycle(product, torch.where(open_, miss / left, 0), tol * size / left, steps)
+def gmres(
+    product: Map, target: Tensor, x: Tensor, miss: Tensor, goal: float | Tensor, max_iter: int
+) -> tuple[Tensor, Tensor]:
+    """Improves `x` until the length of its `miss`, `target - product(x)`, is at most `goal`. Returns both."""
+    left = length(miss)
+    while max_iter > 0 and (open_ := left > goal).any():
+        steps, before = min(MEMORY, max_iter, target.shape[1]), left
+        x = x + left * _cycle(product, torch.where(open_, miss / left, 0), goal / left, steps)
         miss, max_iter = target - product(x), max_iter - steps
-        if not (open_ & (length(miss) < 0.99 * left)).any():
+        if not (open_ & ((left := length(miss)) < 0.99 * before)).any():
             break
-    return x, ratio(length(miss), size)
+    return x, miss
 
 
 def _cycle(product: Map, target: Tensor, tol: Tensor, steps: int) -> Tensor:
-    """The least residual over `steps` Krylov directions. A row stops at its own `tol`, or at a breakdown."""
+    """The least residual of unit rows over `steps` directions. A row stops at its `tol`, or a breakdown."""
     count, width = target.shape
-    norm, tiny = math.sqrt(width), 4 * torch.finfo(target.dtype).eps
+    tiny = 4 * torch.finfo(target.dtype).eps
     basis = target.new_zeros(count, steps + 1, width)
-    basis[:, 0] = target / norm
+    basis[:, 0] = target
     # Rotations Q bring the Hessenberg matrix to a triangle R. The residual is the last entry of Q e1.
     rotations = torch.eye(steps + 1, dtype=target.dtype, device=target.device).repeat(count, 1, 1)
     triangle = rotations[:, :steps, :steps].clone()
     open_, used = (target != 0).any(1, keepdim=True), []
     for k in range(steps):
         new, known = product(basis[:, k]), basis[:, : k + 1]
-        before, column = length(new) * norm, target.new_zeros(())
+        before, column = norm(new), target.new_zeros(())
         for _ in range(2):  # the second pass restores the orthogonality that rounding loses
             overlap = known @ new[:, :, None]
             new, column = new - (overlap.mT @ known)[:, 0], column + overlap
-        rest, column = length(new) * norm, (rotations[:, : k + 1, : k + 1] @ column)[:, :, 0]
+        rest, column = norm(new), (rotations[:, : k + 1, : k + 1] @ column)[:, :, 0]
         pivot = torch.hypot(column[:, k:], rest)
         used.append(open_ := open_ & (pivot > tiny * before))
         cos, sin = torch.where(open_, column[:, k:] / pivot, 1), torch.where(open_, rest / pivot, 0)
@@ -69,4 +55,4 @@ def _cycle(product: Map, target: Tensor, tol: Tensor, steps: int) -> Tensor:
     k = len(used)
     right = (rotations[:, :k, 0] * torch.cat(used, 1))[:, :, None]
     weights: Tensor = torch.linalg.solve_triangular(triangle[:, :k, :k], right, upper=True)
-    return norm * (weights.mT @ basis[:, :k])[:, 0]
+    return (weights.mT @ basis[:, :k])[:, 0]

@@ -6,6 +6,7 @@ So the graph holds one evaluation of `r`, however many the search took.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from torch.autograd import forward_ad
 from karush._options import integer, number
 from karush._status import OnFailure, SolveError, Status
 from karush.torch import _adapter
-from karush.torch._implicit.gmres import MEMORY, gmres, length
+from karush.torch._implicit import adjoint
+from karush.torch._implicit.gmres import MEMORY
+from karush.torch._implicit.rows import length
 from karush.torch._implicit.search import Search
 
 DEFAULT_TOL = {torch.float32: 1e-5, torch.float64: 1e-10}
@@ -72,13 +75,17 @@ def _solve(
     max_iter: int,
     on_failure: str,
 ) -> Tensor:
+    if not callable(function):
+        raise TypeError(
+            f"{'step' if is_step else 'residual'} must be a function, not {type(function).__name__}"
+        )
     _check_options(tol, atol, max_iter, on_failure)
     z0 = _adapter.array("z0", z0).detach()
     inputs = tuple(_adapter.array("an input", x) if isinstance(x, Tensor) else x for x in inputs)
     z0 = z0.to(getattr(torch, _adapter.precision([z0, *inputs])))
     if z0.numel() == 0:
         return z0.clone()
-    start, tol = z0.reshape(len(z0) if z0.ndim > 1 else 1, -1), tol or DEFAULT_TOL[z0.dtype]
+    start, tol = z0.reshape(len(z0) if z0.ndim > 1 else 1, -1), float(tol or DEFAULT_TOL[z0.dtype])
 
     def residual(z: Tensor) -> Tensor:
         value = function(z.reshape(z0.shape).clone(), *inputs)  # it may work in place
@@ -91,8 +98,8 @@ def _solve(
     with torch.autocast(z0.device.type, enabled=False):  # half precision could never meet the tolerance
         with torch.no_grad():
             first = residual(start)
-            search = Search(residual, is_step, tol, atol + tol**2 * length(start), max_iter)
-            z, solved, units = search.run(start, first)
+            floor = float(atol) * math.sqrt(start.shape[1]) + tol**2 * length(start)
+            z, solved, scale, contracts = Search(residual, is_step, tol, floor, max_iter).run(start, first)
         if not solved.all():
             if on_failure == "raise":
                 raise _failure("no root was found", solved, length(first).isfinite())
@@ -100,17 +107,18 @@ def _solve(
             z = torch.where(solved, z, start.nan_to_num())
             inputs = tuple(x.masked_fill(x.isnan(), 0) if isinstance(x, Tensor) else x for x in inputs)
         if torch.is_grad_enabled() and residual(z).requires_grad:
-            z = z.detach().requires_grad_()
-            z = _Implicit.apply(residual(z) / units, z, solved, tol, max_iter)
+            r = residual(z := z.detach().requires_grad_())
+            solve = partial(adjoint.solve, tol=tol, max_iter=max(max_iter, MEMORY), contracts=contracts)
+            z = _Implicit.apply(r if scale is None else r / scale, z, solved, solve, GRADIENT_SLACK * tol)
     return torch.where(solved, z, FILLERS[on_failure]).reshape(z0.shape)
 
 
 def _check_options(tol: float | None, atol: float, max_iter: int, on_failure: str) -> None:
-    if not (tol is None or 0 < tol < 1):
+    if not (tol is None or 0 < number("tol", tol) < 1):
         raise ValueError(f"tol must be between 0 and 1, not {tol}")
     number("atol", atol)
     integer("max_iter", max_iter)
-    if on_failure not in FILLERS:
+    if not isinstance(on_failure, str) or on_failure not in FILLERS:
         raise ValueError(f"on_failure must be 'raise', 'nan' or 'zero', not {on_failure!r}")
     if forward_ad._current_level >= 0:
         raise NotImplementedError("root and fixed_point have no forward-mode derivative")
@@ -137,23 +145,25 @@ class _Implicit(torch.autograd.Function):
     """Returns `z`, and sends its gradient to the residual `r` that was evaluated there."""
 
     @staticmethod
-    def forward(ctx: Any, r: Tensor, z: Tensor, solved: Tensor, tol: float, max_iter: int) -> Tensor:
+    def forward(ctx: Any, r: Tensor, z: Tensor, solved: Tensor, solve: Any, worst: float) -> Tensor:
         ctx.save_for_backward(r, z, solved)
-        ctx.tol, ctx.max_iter = tol, max_iter
+        ctx.solve, ctx.worst = solve, worst
         return z.clone()
 
     @staticmethod
     def backward(ctx: Any, *weights: Tensor) -> Any:
         r, z, solved = ctx.saved_tensors
+        all_solved = solved.all().item()
 
         def transposed(u: Tensor) -> Tensor:
-            return torch.where(solved, torch.autograd.grad(r, z, u, retain_graph=True)[0], 0)
+            (product,) = torch.autograd.grad(r, z, u, retain_graph=True)
+            return product if all_solved else torch.where(solved, product, 0)
 
         with torch.no_grad(), torch.autocast(z.device.type, enabled=False):
             target = torch.where(solved, -weights[0], 0)
             finite = length(target).isfinite()
-            u, error = gmres(transposed, torch.where(finite, target, 0), ctx.tol, max(ctx.max_iter, MEMORY))
-        if not (accurate := error <= GRADIENT_SLACK * ctx.tol).all():
+            u, error = ctx.solve(transposed, torch.where(finite, target, 0))
+        if not (accurate := error <= ctx.worst).all():
             raise _failure("the gradient did not converge", accurate, torch.ones_like(accurate))
         # A NaN in a gradient spreads, as it would through any other operation.
         return _Final.apply(torch.where(finite, u, math.nan), r, weights[0]), None, None, None, None
