@@ -200,6 +200,9 @@ def test_a_large_sparse_quadratic_family_goes_to_the_qp_solver():
     [
         ({"objective": lambda y: y @ y, "inequalities": lambda y: 1e6 - np.exp(y)}, [np.log(1e6)]),
         ({"equalities": lambda y: np.exp(y) - 1e6}, [np.log(1e6)]),
+        *(({"equalities": lambda y, c=c: np.tanh(y - c) - 0.5}, [c + np.arctanh(0.5)]) for c in (3, 8, 30)),
+        ({"objective": np.sum, "inequalities": lambda y: 1e6 - y[0] * y[1], "lb": 0}, [1e3, 1e3]),
+        ({"objective": np.sum, "equalities": lambda y: y @ y - 2e12}, [-1e6, -1e6]),
         ({"equalities": lambda y: y + np.sin(y) / 2 - (3e7 + np.sin(3e7) / 2)}, [3e7]),
     ],
 )
@@ -220,6 +223,56 @@ def test_a_singular_solution_has_no_derivative(problem):
     for derivative in (lambda: solution.vjp(1.0), lambda: solution.jvp(p=[1.0])):
         with pytest.raises(ArithmeticError, match="singular"):
             derivative()
+
+
+def test_a_plateau_is_not_called_infeasible_but_a_constant_row_is():
+    far = Family(1, {}, equalities=lambda y: np.exp(-((y - 500) ** 2)) - 0.5)
+    assert far.solve({}, on_failure="nan").status == Status.NOT_CONVERGED
+    constant = Family(1, {"p": ()}, lambda y, p: np.cosh(y), lambda y, p: [y * y - 1, p])
+    assert constant.solve({"p": 1.0}, on_failure="nan").status == Status.INFEASIBLE
+
+
+@pytest.mark.parametrize(
+    ("problem", "value"),
+    [
+        ({"objective": lambda y: y[0] ** 2 + y[1] ** 3}, -1),
+        ({"objective": lambda y: y[0] ** 2 + y[1] ** 3, "start": 0.5}, -1),
+        ({"objective": lambda y: y[0] ** 2 + y[1:].prod()}, -1),
+        ({"objective": lambda y: y[0] ** 2 + y[2], "equalities": lambda y: y[2] - y[1] ** 3}, -1),
+        ({"objective": lambda y: y[0] ** 2 - 1e-9 * y[1] ** 2}, -1e-9),
+        ({"objective": lambda y: y @ y - abs(y[0])}, -0.25),
+        ({"objective": lambda y: y @ y + abs(y[0])}, 0),
+        ({"objective": lambda y: y[0] ** 2 + y[1] ** 4}, 0),
+    ],
+)
+def test_a_flat_point_or_a_kink_stands_only_if_it_is_a_minimum(problem, value):
+    family = Family(4, {}, lb=-1, ub=1, **problem)
+    zeros = np.zeros(4)
+    dual = karush.Dual([-1] if "equalities" in problem else [], [], zeros, zeros)
+    for guess in ({}, {"start": zeros}, {"warm": (zeros, dual)}):
+        assert family.solve({}, **guess).value == pytest.approx(value, rel=1e-6, abs=1e-15)
+
+
+def test_a_cold_solve_finds_a_fall_that_a_steeper_rise_hides():
+    family = Family(3, {}, lambda y: y[0] ** 2 + 50 * y[2] ** 4 - y[1] ** 4, lb=-1, ub=1)
+    assert family.solve({}).value == pytest.approx(-1)
+
+
+def test_a_kink_that_cannot_be_settled_is_loud():
+    mixed = Family(2, {}, lambda y: y @ y - abs(y[0]) + 5 * abs(y[1]))
+    assert mixed.solve({}, on_failure="nan").status == Status.NOT_CONVERGED
+    with pytest.raises(ArithmeticError, match="not twice differentiable"):
+        Family(1, {"p": ()}, lambda y, p: (y - p) ** 2 + abs(y)).solve({"p": 0.0}).vjp(1.0)
+
+
+@pytest.mark.parametrize("s", [1e-6, 1e-12])
+def test_tiny_solutions_keep_their_digits(s):
+    for problem, expected in [
+        ({"equalities": lambda y: y * y - s * s * np.array([2, 3]), "start": 1}, np.sqrt([2, 3])),
+        ({"objective": np.sum, "inequalities": lambda y: y @ y - 2 * s * s}, [-1, -1]),
+        ({"objective": lambda y: y @ (np.log(y / s) - [1, 2]), "lb": 0}, [1, np.e]),
+    ]:
+        np.testing.assert_allclose(Family(2, {}, **problem).solve({}).x / s, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("start", [20.0, 40.0, 100.0])

@@ -186,6 +186,12 @@ class TestTorch:
         )
         np.testing.assert_allclose(inputs[1].grad, 2 * mixed().solve(DATA).vjp(1.0)["M"], atol=1e-4)
 
+    def test_a_single_precision_derivative_is_taken_at_the_exact_solution(self):
+        family = Family(1, {"p": ()}, lambda y, p: np.exp(y - 1e6) - p * (y - 1e6), start=1e6)
+        p = self.torch.tensor([1.1, 1.5], requires_grad=True)
+        karush.torch.FamilyLayer(family)({"p": p}).x.sum().backward()
+        np.testing.assert_allclose(p.grad, 1 / p.detach(), rtol=1e-6)  # y = 1e6 + log(p)
+
     def test_errors(self):
         (gradient,) = self.torch.autograd.grad(
             self.solve(*self.inputs).x.sum(), self.inputs[0], create_graph=True

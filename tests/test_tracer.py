@@ -199,6 +199,12 @@ def test_what_cannot_be_traced_is_named(objective, named):
         karush.Family(3, {}, objective)
 
 
+@pytest.mark.parametrize("framework", ["torch", "jax.numpy"])
+def test_a_function_written_in_a_framework_is_told_to_use_numpy(framework):
+    with pytest.raises(TypeError, match="written with NumPy"):
+        karush.Family(1, {}, pytest.importorskip(framework).sin)
+
+
 def test_logaddexp_keeps_its_digits_and_its_curvature_at_a_tie():
     tail = karush.Family(2, {}, lambda y: np.logaddexp(y[0], y[1])).evaluate([-50, 0], {})
     np.testing.assert_allclose([tail.objective, tail.gradient[0]], np.exp(-50), rtol=1e-12)

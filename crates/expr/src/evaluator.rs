@@ -3,13 +3,19 @@
 //! A lane is one instance of a batch, or one direction of a Jacobian. A node computed only from inputs with
 //! a single lane has a single lane itself, which all share. A shared matrix times a vector in every lane is
 //! one matrix product. Values are kept, and computed again only when an input of theirs has been set since.
+//! That holds from one call to the next, since an evaluator leaves its memory with the graph.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
+use karush_core::threads;
 
 use crate::{Factor, Graph, Node, Op};
+
+/// The most entries in a memory that is kept for the next evaluator (16 MiB).
+const KEPT: usize = 1 << 21;
 
 /// A node's entries in every lane.
 #[derive(Clone, Copy, Debug)]
@@ -36,15 +42,18 @@ impl<'a> Lanes<'a> {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 struct Slot {
     data: Vec<f64>,
     lanes: usize,
     /// When the newest input behind `data` was set. Zero before the first evaluation.
     time: u64,
+    /// Which unit vectors an input holds, if it holds such.
+    units: Option<Range<usize>>,
 }
 
 /// The operations behind one output, each with its range of `operands`.
+#[derive(Debug)]
 struct Schedule {
     output: Node,
     steps: Vec<(Node, Range<usize>)>,
@@ -63,50 +72,90 @@ impl Schedule {
     }
 }
 
-/// The working memory for evaluating one graph. It stops allocating once it has seen each node.
-pub struct Evaluator<'g> {
-    graph: &'g Graph,
+#[derive(Debug, Default)]
+struct Memory {
     slots: Vec<Slot>,
     /// For each output asked for so far, what it is computed from. There are only ever a few.
     schedules: Vec<Schedule>,
     clock: u64,
 }
 
+/// The memories of a graph's earlier evaluators. Nothing waits for the lock, which a fork may leave held.
+#[derive(Debug, Default)]
+pub(crate) struct Spares(Mutex<Vec<Memory>>);
+
+impl Clone for Spares {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+/// Evaluates one graph. It stops allocating once it has seen each node.
+pub struct Evaluator<'g> {
+    graph: &'g Graph,
+    memory: Memory,
+}
+
+impl Drop for Evaluator<'_> {
+    fn drop(&mut self) {
+        if self.memory.slots.iter().map(|slot| slot.data.capacity()).sum::<usize>() <= KEPT
+            && !std::thread::panicking()
+            && let Ok(mut spares) = self.graph.spares.0.try_lock()
+            && spares.len() < threads::num_threads()
+        {
+            spares.push(std::mem::take(&mut self.memory));
+        }
+    }
+}
+
 impl<'g> Evaluator<'g> {
-    /// An evaluator with no input set.
+    /// An evaluator whose inputs are yet to be set.
     pub fn new(graph: &'g Graph) -> Self {
-        Self { graph, slots: vec![Slot::default(); graph.ops.len()], schedules: Vec::new(), clock: 1 }
+        let spare = graph.spares.0.try_lock().ok().and_then(|mut spares| spares.pop());
+        let mut memory = spare.unwrap_or(Memory { clock: 1, ..Memory::default() });
+        memory.slots.resize(graph.ops.len(), Slot::default());
+        Self { graph, memory }
     }
 
     /// The entries of `input` in each of `lanes` lanes, for the caller to fill.
     pub fn set(&mut self, input: Node, lanes: usize) -> &mut [f64] {
-        self.clock += 1;
-        let slot = &mut self.slots[input.index()];
-        (slot.lanes, slot.time) = (lanes, self.clock);
+        self.memory.clock += 1;
+        let slot = &mut self.memory.slots[input.index()];
+        (slot.lanes, slot.time, slot.units) = (lanes, self.memory.clock, None);
         slot.data.resize(lanes * self.graph.len(input), 0.0);
         &mut slot.data
     }
 
     /// Gives `input` these entries in a single lane. If it has them already, what follows from it stands.
     pub fn share(&mut self, input: Node, entries: &[f64]) {
-        let slot = &self.slots[input.index()];
-        if slot.lanes != 1 || !slot.data.iter().zip(entries).all(|(old, new)| old.to_bits() == new.to_bits())
-        {
+        let slot = &self.memory.slots[input.index()];
+        let is_same = || slot.data.iter().zip(entries).all(|(old, new)| old.to_bits() == new.to_bits());
+        if slot.lanes != 1 || !is_same() {
             self.set(input, 1).copy_from_slice(entries);
+        }
+    }
+
+    /// Likewise gives it a lane for each of these unit vectors.
+    pub(crate) fn set_units(&mut self, input: Node, units: Range<usize>) {
+        if self.memory.slots[input.index()].units.as_ref() != Some(&units) {
+            let stride = self.graph.len(input) + 1;
+            let entries = self.set(input, units.len());
+            entries.fill(0.0);
+            entries.iter_mut().skip(units.start).step_by(stride).for_each(|entry| *entry = 1.0);
+            self.memory.slots[input.index()].units = Some(units);
         }
     }
 
     /// The value of `output`. Its inputs must have been set, each with one lane or with the same number.
     pub fn get(&mut self, output: Node) -> Lanes<'_> {
-        let graph = self.graph;
-        let position =
-            self.schedules.iter().position(|schedule| schedule.output == output).unwrap_or_else(|| {
-                self.schedules.push(Schedule::new(graph, output));
-                self.schedules.len() - 1
-            });
-        let Schedule { steps, operands, .. } = &self.schedules[position];
+        let (graph, Memory { slots, schedules, .. }) = (self.graph, &mut self.memory);
+        let position = schedules.iter().position(|schedule| schedule.output == output).unwrap_or_else(|| {
+            schedules.push(Schedule::new(graph, output));
+            schedules.len() - 1
+        });
+        let Schedule { steps, operands, .. } = &schedules[position];
         for (node, span) in steps.iter().cloned() {
-            let (earlier, rest) = self.slots.split_at_mut(node.index());
+            let (earlier, rest) = slots.split_at_mut(node.index());
             let (op, slot) = (graph.op(node), &mut rest[0]);
             let operands = operands[span].iter().map(|operand| &earlier[operand.index()]);
             let (time, lanes) =
@@ -117,7 +166,7 @@ impl<'g> Evaluator<'g> {
                 compute(graph, op, |operand| read(graph, earlier, operand), &mut slot.data, lanes);
             }
         }
-        read(graph, &self.slots, output)
+        read(graph, slots, output)
     }
 }
 

@@ -14,6 +14,7 @@ use karush_core::{Error, Result, batch, require};
 use serde::{Deserialize, Serialize};
 
 use crate::probe::Product;
+use crate::structure::Reach;
 use crate::{Binary, Graph, Node, Op};
 
 /// The most axes of one parameter.
@@ -174,6 +175,9 @@ pub struct Family {
     bounds: (Vec<f64>, Vec<f64>),
     /// Of the objective, of the constraints and of the equalities alone, in the variables.
     degrees: [u32; 3],
+    has_kinks: bool,
+    /// For each parameter, whether the Hessian or the Jacobian depends on it.
+    pub(crate) moves_matrices: Vec<bool>,
     prepared: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
@@ -186,9 +190,23 @@ impl Family {
         let given = [graph.ops.len(), graph.numbers.len(), graph.indices.len()];
         let derived = Derived::new(&mut graph, &problem)?;
         let degrees = graph.degrees(&[problem.variables]);
+        let has_kinks = graph.has_kinks(&degrees[..given[0]]);
         let degrees = [Some(problem.objective), Some(derived.constraints), problem.equalities]
             .map(|node| node.map_or(0, |node| degrees[node.index()]));
-        Ok(Self { graph, problem, derived, given, bounds, degrees, prepared: Arc::default() })
+        let sources = graph.ancestors(&[derived.hessian.output, derived.jacobian.output]);
+        let moves_matrices =
+            problem.parameters.iter().map(|p| sources.binary_search(&p.node).is_ok()).collect();
+        Ok(Self {
+            graph,
+            problem,
+            derived,
+            given,
+            bounds,
+            degrees,
+            has_kinks,
+            moves_matrices,
+            prepared: Arc::default(),
+        })
     }
 
     /// The exact solver's symbolic work on this family, which `prepare` does once for it and its clones.
@@ -262,7 +280,19 @@ impl Family {
 
     /// Whether the graph shows that the Lagrangian's Hessian is diagonal.
     pub fn is_separable(&self) -> bool {
-        self.graph.is_entrywise(self.derived.gradient, self.problem.variables)
+        let reaches = self.graph.reaches(self.derived.gradient, self.problem.variables);
+        (0..).zip(reaches).all(|(j, reach)| reach == Reach::Nothing || reach == Reach::One(j))
+    }
+
+    /// The constraints that, as the graph shows, ignore the variables.
+    pub fn constant_constraints(&self) -> impl Iterator<Item = usize> {
+        let reaches = self.graph.reaches(self.derived.constraints, self.problem.variables);
+        (0..reaches.len()).filter(move |&i| reaches[i] == Reach::Nothing)
+    }
+
+    /// Whether a slope in the variables may jump.
+    pub fn has_kinks(&self) -> bool {
+        self.has_kinks
     }
 
     /// Whether the graph shows that every constraint is affine in the variables.
@@ -280,12 +310,9 @@ impl Family {
         self.degrees[0] <= 2 && self.has_linear_constraints()
     }
 
-    /// Whether the graph shows that the Hessian and the Jacobian do not depend on these parameters.
-    pub fn matrices_ignore<'p>(&self, parameters: impl IntoIterator<Item = &'p Parameter>) -> bool {
-        let degrees = self.graph.degrees(&parameters.into_iter().map(|p| p.node).collect::<Vec<_>>());
-        [&self.derived.hessian, &self.derived.jacobian]
-            .iter()
-            .all(|product| degrees[product.output.index()] == 0)
+    /// Whether the graph shows that the Hessian and the Jacobian depend on no parameter.
+    pub fn has_fixed_matrices(&self) -> bool {
+        !self.moves_matrices.contains(&true)
     }
 
     /// How many lanes to evaluate at once: `wanted`, unless the graph is so large that memory allows fewer.

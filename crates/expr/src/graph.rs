@@ -1,9 +1,9 @@
 //! Building a graph. Every operation is checked as it is added, so a graph is always well formed.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use karush_core::{Error, Result, require};
 
+use crate::evaluator::Spares;
 use crate::{Binary, Factor, Node, Op, Span, Unary};
 
 /// The most operations in a graph, its derivatives included.
@@ -20,6 +20,7 @@ pub struct Graph {
     lens: Vec<usize>,
     entries: usize,
     known: HashMap<Op, Node>,
+    pub(crate) spares: Spares,
 }
 
 impl Graph {

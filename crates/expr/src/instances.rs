@@ -78,8 +78,9 @@ impl<'a> Instances<'a> {
 
     /// Whether the graph shows that all instances have, at any one point, the same Hessian and Jacobian.
     pub fn share_matrices(&self) -> bool {
-        let varying = self.parameters().filter(|(_, items)| !items.is_shared());
-        self.family.matrices_ignore(varying.map(|(parameter, _)| parameter))
+        self.parameters()
+            .zip(&self.family.moves_matrices)
+            .all(|((_, items), moves)| items.is_shared() || !moves)
     }
 
     /// Each parameter's array, in the family's order.

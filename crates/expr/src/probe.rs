@@ -13,15 +13,17 @@ pub struct Probe<'f> {
     family: &'f Family,
     evaluator: Evaluator<'f>,
     lanes: usize,
-    jacobian: Seeded,
-    hessian: Seeded,
+    /// The evaluator's time when each matrix was last written.
+    jacobian: Option<u64>,
+    hessian: Option<u64>,
+    ones: Vec<f64>,
 }
 
 impl<'f> Probe<'f> {
     /// A probe with no instance loaded.
     pub fn new(family: &'f Family) -> Self {
-        let (jacobian, hessian) = (Seeded::Anything, Seeded::Anything);
-        Self { family, evaluator: Evaluator::new(&family.graph), lanes: 0, jacobian, hessian }
+        let evaluator = Evaluator::new(&family.graph);
+        Self { family, evaluator, lanes: 0, jacobian: None, hessian: None, ones: Vec::new() }
     }
 
     /// Puts each of the `chosen` instances, of which there must be at least one, in a lane.
@@ -97,21 +99,10 @@ impl<'f> Probe<'f> {
     /// The sums of the Hessian's rows, which for a separable family are its diagonal.
     pub fn hessian_sums(&mut self) -> &[f64] {
         let product = &self.family.derived.hessian;
-        if self.hessian != Seeded::Ones {
-            self.evaluator.set(product.seed, 1).fill(1.0);
-            self.hessian = Seeded::Ones;
-        }
+        self.ones.resize(product.height, 1.0);
+        self.evaluator.share(product.seed, &self.ones);
         self.evaluator.get(product.output).lane(0)
     }
-}
-
-/// What the seed of a [`Product`] holds.
-#[derive(Clone, Copy, PartialEq)]
-enum Seeded {
-    Anything,
-    Ones,
-    /// Every unit vector. The output was last read at this time.
-    Units(u64),
 }
 
 /// A matrix, known by its product with any seed.
@@ -152,26 +143,23 @@ impl Product {
     fn rows(
         &self,
         evaluator: &mut Evaluator,
-        seeded: &mut Seeded,
+        written: &mut Option<u64>,
         mut visit: impl FnMut(usize, &[f64]),
     ) -> Result<bool> {
-        let before = *seeded;
-        let lanes = (SEEDED_ENTRIES / self.entries).max(1);
+        let (before, lanes) = (*written, (SEEDED_ENTRIES / self.entries).max(1));
         for first in (0..self.height).step_by(lanes) {
-            let count = lanes.min(self.height - first);
-            if !matches!(seeded, Seeded::Units(_)) {
+            if lanes < self.height {
                 interrupt::check()?;
-                let units = evaluator.set(self.seed, count);
-                units.fill(0.0);
-                units.iter_mut().skip(first).step_by(self.height + 1).for_each(|entry| *entry = 1.0);
             }
+            let units = first..self.height.min(first + lanes);
+            evaluator.set_units(self.seed, units.clone());
             let rows = evaluator.get(self.output);
-            if *seeded != Seeded::Units(rows.time) {
-                (0..count).for_each(|lane| visit(first + lane, rows.lane(lane)));
+            if before != Some(rows.time) {
+                units.enumerate().for_each(|(lane, i)| visit(i, rows.lane(lane)));
             }
-            *seeded = if count == self.height { Seeded::Units(rows.time) } else { Seeded::Anything };
+            *written = Some(rows.time);
         }
-        Ok(*seeded != before || before == Seeded::Anything)
+        Ok(*written != before)
     }
 }
 

@@ -7,12 +7,15 @@ const NOT_POLYNOMIAL: u32 = u32::MAX;
 
 impl Graph {
     /// For every node, a bound on its degree as a polynomial in `inputs`. Zero means that it ignores them.
-    pub fn degrees(&self, inputs: &[Node]) -> Vec<u32> {
+    pub(crate) fn degrees(&self, inputs: &[Node]) -> Vec<u32> {
         let mut degrees = vec![0u32; self.ops.len()];
         inputs.iter().for_each(|input| degrees[input.index()] = 1);
         for (position, op) in self.ops.iter().enumerate() {
             let of = |node: Node| degrees[node.index()];
-            let highest = op.operands().map(of).max().unwrap_or(degrees[position]);
+            let highest = op.operands().fold(degrees[position], |highest, operand| highest.max(of(operand)));
+            if highest == 0 {
+                continue;
+            }
             let is_zero = |node: Node| self.value(node) == Some(&[0.0]);
             degrees[position] = match *op {
                 Op::Binary(Binary::Multiply, a, b) if is_zero(a) || is_zero(b) => 0,
@@ -20,22 +23,21 @@ impl Graph {
                 Op::Matmul(a, b) => of(a.node).saturating_add(of(b.node)),
                 Op::Binary(Binary::Divide, _, b) if of(b) == 0 => highest,
                 Op::Binary(Binary::Add | Binary::Subtract, ..) | Op::Unary(Unary::Negative, _) => highest,
-                Op::Binary(..) | Op::Unary(..) if highest > 0 => NOT_POLYNOMIAL,
+                Op::Binary(..) | Op::Unary(..) => NOT_POLYNOMIAL,
                 _ => highest,
             };
         }
         degrees
     }
 
-    /// Whether the graph shows that entry `j` of `output` depends on no entry of `input` but `j`.
-    pub(crate) fn is_entrywise(&self, output: Node, input: Node) -> bool {
+    /// What each entry of `output` depends on in `input`, as far as the graph shows.
+    pub(crate) fn reaches(&self, output: Node, input: Node) -> Vec<Reach> {
         let mut reaches = vec![Vec::new(); self.ops.len()];
+        reaches[output.index()] = vec![Reach::Nothing; self.len(output)];
         for node in self.between(input, output) {
             reaches[node.index()] = self.reach(node, &reaches);
         }
-        (0..)
-            .zip(&reaches[output.index()])
-            .all(|(j, &reach)| reach == Reach::Nothing || reach == Reach::One(j))
+        reaches.swap_remove(output.index())
     }
 
     /// What each entry of `node` depends on, given that for the earlier nodes that depend on anything.
@@ -77,6 +79,14 @@ impl Graph {
         }
     }
 
+    /// Whether `abs`, `sign` or `maximum` is applied to anything whose degree is not zero.
+    pub(crate) fn has_kinks(&self, degrees: &[u32]) -> bool {
+        let is_kink = |op: &Op| {
+            matches!(op, Op::Unary(Unary::Absolute | Unary::Sign, _) | Op::Binary(Binary::Maximum, ..))
+        };
+        self.ops.iter().zip(degrees).any(|(op, &degree)| degree > 0 && is_kink(op))
+    }
+
     /// The nodes on the way from `input` to `output`.
     pub(crate) fn between(&self, input: Node, output: Node) -> impl Iterator<Item = Node> {
         let degrees = self.degrees(&[input]);
@@ -99,7 +109,7 @@ impl Graph {
 
 /// The entries of an input that one entry of a node depends on.
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+pub(crate) enum Reach {
     Nothing,
     One(u32),
     Several,

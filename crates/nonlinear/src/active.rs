@@ -188,7 +188,7 @@ impl ActiveSet {
             *out = if *diagonal == 0.0 { -residual } else { 0.0 };
         }
         let (forces, values) = self.step.split_at(self.slope.len());
-        let dual = fold_pairs(forces, &units.sizes, |force, size| force.abs() * size, larger) / units.cost;
+        let dual = units.work(forces) / units.cost;
         dual.max(fold_pairs(values, &units.rows, |value, unit| value.abs() / unit, larger))
     }
 

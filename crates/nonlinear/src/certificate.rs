@@ -60,9 +60,10 @@ impl Certifier {
     }
 
     /// The errors of `answer`, whose point is within the bounds. The model must be linearized there, with
-    /// the finite `slope` for its multipliers, and its curvature must be from nearby.
-    pub fn check(&mut self, model: &mut Model, answer: &Answer, slope: &[f64]) -> Residual {
-        let force = self.find_scales(model, answer);
+    /// the finite `slope` for its multipliers, and its curvature must be from nearby. `unit` is the scale of
+    /// the variables, if that is below 1.
+    pub fn check(&mut self, model: &mut Model, answer: &Answer, slope: &[f64], unit: f64) -> Residual {
+        let force = self.find_scales(model, answer, unit.min(1.0));
         let (mut residual, equalities) = (Residual::default(), model.family.equalities());
         let rows = model.constraints.iter().zip(&self.reaches).zip(&answer.multipliers);
         for ((&value, &reach), _) in rows.clone().take(equalities) {
@@ -90,8 +91,8 @@ impl Certifier {
     }
 
     /// Returns how far one variable, changing by its size, moves the terms of the Lagrangian.
-    fn find_scales(&mut self, model: &mut Model, answer: &Answer) -> f64 {
-        let least = FLOOR * largest(&answer.y).clamp(1.0, 1.0 / FLOOR);
+    fn find_scales(&mut self, model: &mut Model, answer: &Answer, unit: f64) -> f64 {
+        let least = FLOOR * largest(&answer.y).clamp(unit, 1.0 / FLOOR);
         self.sizes.iter_mut().zip(&answer.y).for_each(|(size, y)| *size = y.abs().clamp(least, LARGEST));
         model.algebra.apply_sizes(&self.sizes, &mut self.reaches);
         // At an unconstrained minimum every term vanishes, and only curvature tells what is small.

@@ -7,11 +7,12 @@
 //! This rescues an interior-point run that can go no further, shows that an instance is locally infeasible,
 //! and solves a family with no objective, where it is Newton's method for a root.
 
-use karush_convex::kkt::{fold_pairs, inner, larger};
+use karush_convex::kkt::{fold_pairs, inner};
 use karush_core::Result;
 
 use crate::answer::Answer;
 use crate::model::Model;
+use crate::units::FARTHEST;
 use crate::workspace::Workspace;
 
 /// The share of the predicted decrease that a step must achieve.
@@ -20,6 +21,8 @@ const SUFFICIENT: f64 = 1e-4;
 const FORCE: f64 = 1e-5;
 /// The most halvings of a step before the damping is raised instead.
 const HALVINGS: i32 = 4;
+/// On a plateau the violated rows move by less than this share of their violation.
+const PLATEAU: f64 = 1e-6;
 
 /// When to stop.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +44,8 @@ pub enum Outcome {
 pub struct Feasibility {
     /// The iterate, whose point is to be set before solving. Its multipliers are zero.
     pub answer: Answer,
+    /// Whether steps are kept short, since a long one can lower the violation and land on a plateau.
+    pub is_cautious: bool,
     /// `excess_i / unit_i^2`.
     weights: Vec<f64>,
     /// Of the sum of squares.
@@ -53,7 +58,8 @@ impl Feasibility {
     pub fn new(model: &Model) -> Self {
         let (gradient, weights) = (model.gradient.clone(), model.constraints.clone());
         let step = vec![0.0; gradient.len() + weights.len()];
-        Self { answer: Answer::new(model.family, "newton"), trial: gradient.clone(), gradient, weights, step }
+        let answer = Answer::new(model.family, "newton");
+        Self { answer, is_cautious: false, trial: gradient.clone(), gradient, weights, step }
     }
 
     /// The units must have been measured.
@@ -118,11 +124,24 @@ impl Feasibility {
         }
         Ok(if self.has_reached(space, goal, merit(space), space.tol) {
             Outcome::Reached
-        } else if is_minimum {
+        } else if is_minimum && !self.is_on_plateau(space)? {
             Outcome::Infeasible
         } else {
             Outcome::Stalled
         })
+    }
+
+    /// Whether the violation is level only because its rows have neither slope nor curvature here, as far out
+    /// on a `tanh`. That says nothing of other points, unless a violated row ignores the variables.
+    fn is_on_plateau(&mut self, space: &mut Workspace) -> Result<bool> {
+        let (violation, Workspace { model, units, .. }) = (merit(space), space);
+        let (family, reaches) = (model.family, &mut self.step[self.gradient.len()..]);
+        model.algebra.apply_sizes(&units.sizes, reaches);
+        model.curve(0.0, &self.weights)?;
+        let movement = fold_pairs(&self.weights, reaches, |weight, reach| weight.abs() * reach, |a, b| a + b);
+        Ok(!family.has_linear_constraints()
+            && movement + units.bend(model) < PLATEAU * violation
+            && family.constant_constraints().all(|i| self.weights[i] == 0.0))
     }
 
     /// Holds the variables that are pushed against a bound, and drops the rows that are met. Returns the
@@ -141,7 +160,7 @@ impl Feasibility {
             let held = (y == lb[j] && *slope >= 0.0) || (y == ub[j] && *slope <= 0.0);
             (stiffness[j], *slope) = if held { (f64::INFINITY, 0.0) } else { (0.0, *slope) };
         }
-        fold_pairs(&self.gradient, &units.sizes, |slope, size| slope.abs() * size, larger)
+        units.work(&self.gradient)
     }
 
     /// Takes a step that lowers the merit, raising the damping until there is one.
@@ -185,8 +204,9 @@ impl Feasibility {
 
     /// Moves along the step, cut off at the bounds. Returns how often it was halved, if it ever succeeded.
     fn search(&mut self, space: &mut Workspace, before: f64) -> Result<Option<i32>> {
+        let extent = if self.is_cautious { space.units.extent(&self.step[..self.trial.len()]) } else { 0.0 };
         for halvings in 0..=HALVINGS {
-            let (y, length) = (&self.answer.y, 0.5f64.powi(halvings));
+            let (y, length) = (&self.answer.y, (FARTHEST / extent).min(1.0) * 0.5f64.powi(halvings));
             (0..y.len()).for_each(|j| self.trial[j] = y[j] + length * self.step[j]);
             space.model.family.project(&mut self.trial);
             let predicted = inner(&self.gradient, &self.trial) - inner(&self.gradient, y);

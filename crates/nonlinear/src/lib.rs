@@ -8,6 +8,7 @@ mod answer;
 mod attempts;
 mod certificate;
 mod derivative;
+mod doubt;
 mod feasibility;
 mod interior;
 mod model;
@@ -26,7 +27,6 @@ use answer::Answer;
 use attempts::Attempts;
 pub use derivative::{Linearization, Outputs};
 use model::Model;
-pub use plan::MAX_SPARSE_WORK;
 use plan::Plan;
 use warm::Guesses;
 pub use warm::Multipliers;
@@ -89,13 +89,13 @@ pub fn finish(
     if family.is_quadratic() && family.has_objective() && !answers.is_empty() {
         quadratic::solve(instances, &guesses, options, &mut answers)?;
     }
-    let open = answers.iter_mut().enumerate().filter(|(_, answer)| answer.status == Status::Invalid);
+    let is_open = |answer: &Answer| answer.status == Status::Invalid;
+    let pieces = answers.chunks_mut(plan.piece).enumerate().filter(|(_, piece)| piece.iter().any(is_open));
     let attempts = || Attempts::new(Model::new(family, plan), options);
-    threads::for_each(open.collect::<Vec<_>>().into_iter(), attempts, |attempts, (instance, answer)| {
-        *answer = match instances.nan_in(instance) {
-            Some(_) => Answer { status: Status::Invalid, ..Answer::new(family, "") },
-            None => attempts.solve(instances, &guesses, instance)?,
-        };
+    threads::for_each(pieces.collect::<Vec<_>>().into_iter(), attempts, |attempts, (k, piece)| {
+        for (instance, answer) in (k * plan.piece..).zip(piece).filter(|(_, answer)| is_open(answer)) {
+            *answer = attempts.solve(instances, &guesses, instance)?;
+        }
         Ok(())
     })?;
     let solution = answer::assemble(instances, &answers).settle(options.on_failure)?;

@@ -3,14 +3,14 @@
 use std::sync::OnceLock;
 
 use karush_convex::kkt::{Analysis, MAX_FACTOR_BYTES};
-use karush_convex::{Cache, Reuse};
-use karush_core::{Error, Result};
+use karush_core::{Error, Result, threads};
 use karush_expr::{Family, Sensitivity};
 
 use crate::model::{DenseShape, Structure};
+use crate::quadratic::Constant;
 
 /// The most multiply-adds in one evaluation of a family with sparse derivatives.
-pub const MAX_SPARSE_WORK: usize = 1 << 25;
+const MAX_SPARSE_WORK: usize = 1 << 25;
 
 /// A finite bound. Its gap is `sign * (y[variable] - limit)`.
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +38,10 @@ pub struct Plan {
     pub separable: bool,
     /// Of the system that derivatives solve.
     pub analysis: Analysis,
-    /// The QP solver's work on the matrices, if no parameter changes them.
-    pub cache: Option<Cache>,
+    /// For a QP whose matrices no parameter changes.
+    pub constant: Option<Constant>,
+    /// How many instances make one thread's piece.
+    pub piece: usize,
     sensitivity: OnceLock<Sensitivity>,
 }
 
@@ -57,13 +59,15 @@ impl Plan {
         };
         let bounds = free.iter().flat_map(sides).filter(|bound| bound.limit.is_finite()).collect();
         let dense = DenseShape::new(family);
+        let (route, cycles) = choose(family, dense)?;
         Ok(Self {
-            route: choose(family, dense)?,
+            route,
             separable: dense.separable,
             bounds,
             fixed,
             analysis: Analysis::default(),
-            cache: family.matrices_ignore(family.parameters()).then(|| Cache::new(Reuse::Constant)),
+            constant: family.has_fixed_matrices().then(Constant::new),
+            piece: threads::piece_len((1000.0 + 2.0 * cycles) as usize),
             sensitivity: OnceLock::new(),
         })
     }
@@ -78,21 +82,28 @@ impl Plan {
 
     /// The derivatives in the parameters, found on first use.
     pub fn sensitivity(&self, family: &Family) -> Result<&Sensitivity> {
-        if let Some(known) = self.sensitivity.get() {
-            return Ok(known);
-        }
-        let found = Sensitivity::new(family)?;
-        Ok(self.sensitivity.get_or_init(|| found))
+        get_or_make(&self.sensitivity, || Sensitivity::new(family))
     }
 }
 
-/// The route whose step is estimated to take less time.
-fn choose(family: &Family, dense: DenseShape) -> Result<Route> {
+/// What `cell` holds, which is made first if need be. No lock is held meanwhile, so it may be interrupted.
+pub fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(known) => Ok(known),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}
+
+/// The route whose step is estimated to take less time, and those cycles.
+fn choose(family: &Family, dense: DenseShape) -> Result<(Route, f64)> {
     let fits = dense.bytes() <= MAX_FACTOR_BYTES as f64;
     let cycles = if fits { family.dense_cycles(dense.separable) + dense.cycles() } else { f64::INFINITY };
     match Structure::new(family, MAX_SPARSE_WORK.min(cycles as usize))? {
-        Some(sparse) if sparse.cycles() <= cycles => Ok(Route::Sparse(Box::new(sparse))),
-        _ if fits => Ok(Route::Dense(dense)),
+        Some(sparse) if sparse.cycles() <= cycles => {
+            let cycles = sparse.cycles();
+            Ok((Route::Sparse(Box::new(sparse)), cycles))
+        }
+        _ if fits => Ok((Route::Dense(dense), cycles)),
         _ => Err(Error::Input(format!(
             "the family is past the exact solver's limits: its derivatives take more than {MAX_SPARSE_WORK} \
              operations as sparse matrices, and more than {} GiB as dense ones",

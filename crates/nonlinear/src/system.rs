@@ -3,7 +3,7 @@
 use karush_convex::kkt::{accumulate, larger};
 use karush_core::Result;
 
-use crate::model::Model;
+use crate::model::{Model, all_finite};
 use crate::units::Units;
 
 /// The regularization of the variables and of the rows, in units. A row that is eliminated before its
@@ -14,6 +14,11 @@ const COMPLIANCE: f64 = 1e-10;
 const GROWTH: f64 = 8.0;
 /// The damping past which a model is given up.
 const MOST_DAMPING: f64 = 1e20;
+
+/// A solution is exact once a refinement changes each entry by no more than the first of these shares of it,
+/// or the second of the largest.
+const SETTLED: [f64; 2] = [1e-8, 1e-14];
+const MOST_REFINEMENTS: usize = 3;
 
 pub struct System {
     /// `(stiffness, compliance)`, to be set before factoring.
@@ -66,7 +71,7 @@ impl System {
         let (force, n) = (self.force, units.sizes.len());
         let (variables, rows) = self.regularized.split_at_mut(n);
         for ((out, given), size) in variables.iter_mut().zip(&self.diagonal).zip(&units.sizes) {
-            *out = given + force * (damping * share(*size) + STIFFNESS / (size * size));
+            *out = given + force * (damping * share(*size, units) + STIFFNESS / (size * size));
         }
         for ((out, given), unit) in rows.iter_mut().zip(&self.diagonal[n..]).zip(&units.rows) {
             *out = given + COMPLIANCE / (force * self.rigidity) * unit * unit;
@@ -100,18 +105,45 @@ impl System {
             self.rhs.copy_from_slice(vector);
         }
         model.algebra.solve(vector);
-        for _ in 0..refinements {
-            self.find_residual(model, units, vector);
-            model.algebra.solve(&mut self.residual);
-            accumulate(vector, 1.0, &self.residual);
+        (0..refinements).for_each(|_| self.refine(model, units, vector));
+    }
+
+    /// Like [`solve`](Self::solve), and tells whether refining made the solution exact. It never does if the
+    /// system is singular or nearly so.
+    pub fn solve_exactly(&mut self, model: &mut Model, units: &Units, vector: &mut [f64]) -> bool {
+        self.solve(model, units, vector, 1);
+        for _ in 1..MOST_REFINEMENTS {
+            if self.is_settled(units, vector) {
+                return true;
+            }
+            self.refine(model, units, vector);
         }
+        self.is_settled(units, vector)
+    }
+
+    fn is_settled(&self, units: &Units, vector: &[f64]) -> bool {
+        let ((u, w), (du, dw)) =
+            (vector.split_at(units.sizes.len()), self.residual.split_at(units.sizes.len()));
+        let floor = SETTLED[1] * units.extent(u).max(units.pull(w) / self.force);
+        let is_small =
+            |change: f64, entry: f64, unit: f64| change.abs() <= SETTLED[0] * entry.abs() + floor * unit;
+        all_finite(vector)
+            && (0..u.len()).all(|j| is_small(du[j], u[j], units.sizes[j]))
+            && (0..w.len()).all(|i| is_small(dw[i], w[i], self.force / units.rows[i]))
+    }
+
+    /// Leaves its correction in `residual`.
+    fn refine(&mut self, model: &mut Model, units: &Units, vector: &mut [f64]) {
+        self.find_residual(model, units, vector);
+        model.algebra.solve(&mut self.residual);
+        accumulate(vector, 1.0, &self.residual);
     }
 
     fn find_residual(&mut self, model: &mut Model, units: &Units, vector: &[f64]) {
         let n = model.gradient.len();
         let ((u, w), (gradient, values)) = (vector.split_at(n), self.residual.split_at_mut(n));
         for (j, &size) in units.sizes.iter().enumerate() {
-            gradient[j] = (self.diagonal[j] + self.force * self.damping * share(size)) * u[j];
+            gradient[j] = (self.diagonal[j] + self.force * self.damping * share(size, units)) * u[j];
         }
         model.algebra.bend(&model.curvature, u, gradient);
         model.algebra.pull(w, gradient);
@@ -128,8 +160,8 @@ impl System {
 
 /// The share of the damping that a variable of this size gets: all of it, unless it is large.
 #[inline(always)]
-fn share(size: f64) -> f64 {
-    100.0 / larger(100.0, size * size)
+fn share(size: f64, units: &Units) -> f64 {
+    100.0 / larger(100.0 * units.least * units.least, size * size)
 }
 
 /// Zeroes the dropped unknowns.

@@ -10,10 +10,14 @@ use crate::model::Model;
 
 /// How far from the start, as a share of each variable's size, the units are measured a second time.
 const ASIDE: f64 = 0.01;
+/// The most that a variable moves in one cautious step, as a multiple of its size.
+pub const FARTHEST: f64 = 3.0;
 
 #[derive(Clone)]
 pub struct Units {
-    /// Of each variable: its magnitude, but at least 1.
+    /// The least size of a variable. It is 1, unless a run at that scale has failed or ended far below it.
+    pub least: f64,
+    /// Of each variable: its magnitude, but no less than that.
     pub sizes: Vec<f64>,
     /// Of each constraint: how far it moves when the variables change by their sizes.
     pub rows: Vec<f64>,
@@ -25,28 +29,42 @@ pub struct Units {
 impl Units {
     pub fn new(model: &Model) -> Self {
         let rows = model.constraints.clone();
-        Self { sizes: model.gradient.clone(), scratch: rows.clone(), rows, cost: 1.0 }
+        Self { least: 1.0, sizes: model.gradient.clone(), scratch: rows.clone(), rows, cost: 1.0 }
     }
 
     pub fn reset(&mut self) {
         self.sizes.fill(1.0);
         self.rows.fill(1.0);
-        self.cost = 1.0;
+        (self.least, self.cost) = (1.0, 1.0);
     }
 
     pub fn follow(&mut self, point: &[f64]) {
-        self.sizes.iter_mut().zip(point).for_each(|(size, y)| *size = larger(1.0, y.abs()));
+        self.sizes.iter_mut().zip(point).for_each(|(size, y)| *size = larger(self.least, y.abs()));
+    }
+
+    /// The largest move in `step`, as a multiple of its variable's size.
+    pub fn extent(&self, step: &[f64]) -> f64 {
+        fold_pairs(step, &self.sizes, |change, size| change.abs() / size, larger)
+    }
+
+    /// How far one variable, changing by its size, moves a function with these slopes.
+    pub fn work(&self, slopes: &[f64]) -> f64 {
+        fold_pairs(slopes, &self.sizes, |slope, size| slope.abs() * size, larger)
     }
 
     /// The objective's unit where the model is now.
     pub fn force(&self, model: &Model) -> f64 {
-        fold_pairs(&model.gradient, &self.sizes, |slope, size| slope.abs() * size, larger)
+        self.work(&model.gradient)
     }
 
-    /// The same, but no less than its curvature suggests, since every slope may vanish at a minimum.
+    /// How far the curvature along one variable can move the Lagrangian.
+    pub fn bend(&self, model: &Model) -> f64 {
+        fold_pairs(&model.curvature, &self.sizes, |entry, size| entry.abs() * size * size, larger)
+    }
+
+    /// The force, but no less than the curvature suggests, since every slope may vanish at a minimum.
     pub fn current_cost(&self, model: &Model) -> f64 {
-        let bend = fold_pairs(&model.curvature, &self.sizes, |entry, size| entry.abs() * size * size, larger);
-        self.force(model).max(1e-3 * bend)
+        self.force(model).max(1e-3 * self.bend(model))
     }
 
     /// How far one constraint, with these multipliers, can move the Lagrangian.
@@ -77,7 +95,7 @@ impl Units {
     ) -> Result<bool> {
         self.clear(point);
         slope.copy_from_slice(point);
-        disturb(model, slope, ASIDE);
+        self.disturb(model, slope, ASIDE);
         if model.move_to(slope) && model.linearize(multipliers, slope)? {
             self.widen(model);
         }
@@ -85,6 +103,23 @@ impl Units {
         self.widen(model);
         self.settle(model);
         Ok(smooth)
+    }
+
+    /// Moves each variable by about `share` of its size, less than halfway to a bound. Each share has its own
+    /// fixed pattern of moves, which its negative reverses.
+    pub fn disturb(&self, model: &Model, point: &mut [f64], share: f64) {
+        let (lb, ub) = model.family.bounds();
+        for (j, y) in point.iter_mut().enumerate().filter(|(_, y)| y.is_finite()) {
+            let step = share * y.abs().max(self.least) * noise(j, share.abs().to_bits());
+            let inward = if *y == lb[j] {
+                step.abs()
+            } else if *y == ub[j] {
+                -step.abs()
+            } else {
+                step
+            };
+            *y += inward.clamp(0.45 * (lb[j] - *y), 0.45 * (ub[j] - *y));
+        }
     }
 
     fn clear(&mut self, point: &[f64]) {
@@ -112,21 +147,9 @@ impl Units {
     }
 }
 
-/// Moves each variable by about `share` of its size, less than halfway to a bound. Each share has its own
-/// fixed pattern of moves, which its negative reverses.
-pub fn disturb(model: &Model, point: &mut [f64], share: f64) {
-    let (lb, ub) = model.family.bounds();
-    for (j, y) in point.iter_mut().enumerate().filter(|(_, y)| y.is_finite()) {
-        let mixed = (j as u64 ^ share.abs().to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let noise = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) as i64 as f64 / i64::MAX as f64;
-        let step = share * y.abs().max(1.0) * (0.5 * noise + 0.5f64.copysign(noise));
-        let inward = if *y == lb[j] {
-            step.abs()
-        } else if *y == ub[j] {
-            -step.abs()
-        } else {
-            step
-        };
-        *y += inward.clamp(0.45 * (lb[j] - *y), 0.45 * (ub[j] - *y));
-    }
+/// Entry `j` of a fixed pattern of numbers of either sign, from a half to 1 in size.
+pub fn noise(j: usize, seed: u64) -> f64 {
+    let mixed = (j as u64 ^ seed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let uniform = (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) as i64 as f64 / i64::MAX as f64;
+    0.5 * uniform + 0.5f64.copysign(uniform)
 }

@@ -24,15 +24,15 @@ pub struct Workspace<'f> {
     /// The steps taken on this instance, and the count at which the current start runs out of them.
     pub iterations: u32,
     pub limit: u32,
-    /// Whether any iterate on this instance has met the constraints.
-    pub seen_feasible: bool,
+    /// The lowest objective at an iterate that met the constraints. It is infinite if there was none.
+    pub lowest: f64,
 }
 
 impl<'f> Workspace<'f> {
     pub fn new(model: Model<'f>, options: &Options) -> Self {
         let (units, system, certifier) = (Units::new(&model), System::new(&model), Certifier::new(&model));
         let (tol, aim) = options.tol.map_or((TOL, AIM), |tol| (tol, tol));
-        Self { model, units, system, certifier, tol, aim, iterations: 0, limit: 0, seen_feasible: false }
+        Self { model, units, system, certifier, tol, aim, iterations: 0, limit: 0, lowest: f64::INFINITY }
     }
 
     /// Takes an instance, and forgets all about the last one.
@@ -40,7 +40,7 @@ impl<'f> Workspace<'f> {
         self.model.algebra.load(instances, instance);
         self.model.curvature.fill(0.0);
         self.units.reset();
-        (self.iterations, self.seen_feasible) = (0, false);
+        (self.iterations, self.lowest) = (0, f64::INFINITY);
     }
 
     /// Counts a step, unless there are none left.
@@ -54,7 +54,7 @@ impl<'f> Workspace<'f> {
     /// Fills in the objective and the residual of `answer`, at which the model is linearized with `slope`.
     pub fn certify(&mut self, answer: &mut Answer, slope: &[f64]) -> Residual {
         answer.objective = self.model.objective;
-        answer.residual = self.certifier.check(&mut self.model, answer, slope);
+        answer.residual = self.certifier.check(&mut self.model, answer, slope, self.units.least);
         answer.residual
     }
 }

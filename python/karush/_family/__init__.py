@@ -61,6 +61,8 @@ class Family:
     ) -> None:
         if objective is None and inequalities is None and equalities is None:
             raise ValueError("a family needs an objective, equalities or inequalities")
+        if not isinstance(name, str | None):
+            raise TypeError(f"name must be a string, not {type(name).__name__}")
         tracing = Tracing(variables, parameters)
         problem = {
             "name": name,
@@ -74,7 +76,7 @@ class Family:
             "start": None if start is None else tracing.start(start),
         }
         tape = tracing.tape
-        text = json.dumps({"problem": problem, "ops": tape.ops})
+        text = json.dumps({"problem": problem, "ops": tape.ops}, check_circular=False)
         self._native = _native.Family(text, tape.numbers.array(), tape.indices.array())
 
     @classmethod

@@ -17,13 +17,17 @@ class Layer:
             raise TypeError(f"family must be a karush.Family, not {type(family).__name__}")
         if not family.parameters:
             raise ValueError("the family has no parameters, so a layer of it would have no input")
-        self._operation = FamilyOperation(family._native, tol, max_iter, on_failure)
+        self._operations = {
+            precision: FamilyOperation(family._native, tol, max_iter, on_failure, precision)
+            for precision in ("float32", "float64")
+        }
 
     def solve(
         self, adapter: Adapter, data: Mapping[str, Any], start: Any, warm: Warm | None
     ) -> Solution[Any]:
         check_mapping(data)
-        inputs = [adapter.array(name, value) for name, value in self._operation.in_order(data).items()]
+        operation = self._operations[adapter.precision(list(data.values()))]
+        inputs = [adapter.array(name, value) for name, value in operation.in_order(data).items()]
         for name, guess in zip(GUESSES, guesses(start, warm), strict=True):
             inputs.append(None if guess is None else adapter.detach(adapter.array(name, guess)))
-        return solution_of(adapter.solve(self._operation, inputs, adapter.precision(list(data.values()))))
+        return solution_of(adapter.solve(operation, inputs, operation.precision)[:10])

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from karush import _native
-from karush._arrays import Array
+from karush._arrays import FLOAT32, Array
 from karush._operation import Arrays, Operation
+from karush._options import MOST_ITERATIONS, integer, number
 from karush._solution import Dual, Solution
 
 T = TypeVar("T")
@@ -25,8 +28,18 @@ class FamilyOperation(Operation):
     tol: float | None
     max_iter: int | None
     on_failure: str
+    precision: str = "float64"
+    """In float32 one more output holds what rounding takes from `x`, which a derivative may need."""
 
     differentiable = 6
+
+    def __post_init__(self) -> None:
+        if self.tol is not None:
+            number("tol", self.tol)
+        if self.max_iter is not None:
+            integer("max_iter", self.max_iter, most=MOST_ITERATIONS)
+        if not isinstance(self.on_failure, str):
+            raise TypeError(f"on_failure must be a string, not {type(self.on_failure).__name__}")
 
     @cached_property
     def _ranks(self) -> dict[str, int]:
@@ -39,12 +52,13 @@ class FamilyOperation(Operation):
 
     @property
     def output_ranks(self) -> Sequence[int]:
-        return [1, 0, 1, 1, 1, 1, 0, 0, 0, 0]
+        return [1, 0, 1, 1, 1, 1, 0, 0, 0, 0, *([1] if self.precision == "float32" else [])]
 
     def solve(self, inputs: Arrays) -> Sequence[Array]:
         point, *dual = inputs[len(self._ranks) :]
         warm = None if point is None else (point, None if dual[0] is None else dual)
-        return self.family.solve(self._data(inputs), warm, self.tol, self.max_iter, self.on_failure)
+        outputs = self.family.solve(self._data(inputs), warm, self.tol, self.max_iter, self.on_failure)
+        return [*outputs, outputs[0] - outputs[0].astype(FLOAT32)] if self.precision == "float32" else outputs
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
         return self.family.jvp(self._data(inputs), _point(outputs), tangent[: len(self._ranks)])
@@ -66,9 +80,9 @@ class FamilyOperation(Operation):
         return dict(zip(self._ranks, inputs, strict=False))
 
 
-def _point(outputs: Arrays) -> tuple[Any, ...]:
-    x, _, *dual, status = outputs[:7]
-    return x, dual, status
+def _point(outputs: Sequence[Any]) -> tuple[Any, ...]:
+    x, _, eq, ineq, lb, ub, status, _, _, _, *rest = outputs
+    return np.add(x, rest[0], dtype=float) if rest else x, (eq, ineq, lb, ub), status
 
 
 def guesses(start: Any, warm: Any) -> list[Any]:

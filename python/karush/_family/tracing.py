@@ -69,7 +69,9 @@ class Tracing:
                 raise TraceError(f"in {role}: {error}: {NO_SHARED_WRITES}") from error
             if reason := _untraceable(error):
                 raise TraceError(f"in {role}: {reason}").with_traceback(error.__traceback__) from None
-            error.add_note(f"while tracing {role}")
+            error.add_note(
+                f"while tracing {role}, which is written with NumPy even for a PyTorch or JAX layer"
+            )
             raise
 
 

@@ -1,7 +1,8 @@
 //! A graph of single numbers, simplified as it is built.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::HashMap;
 
 use crate::{Binary, Unary};
 

@@ -250,16 +250,17 @@ impl Interior {
         }
     }
 
-    fn errors(&mut self, Workspace { model, units, tol, seen_feasible, .. }: &mut Workspace) -> Errors {
+    fn errors(&mut self, Workspace { model, units, tol, lowest, .. }: &mut Workspace) -> Errors {
         let forces = &mut self.trial_slope;
         forces.copy_from_slice(&self.slope);
         self.point.add_bound_forces(model, forces);
         // Huge multipliers cannot be expected to cancel to the objective's precision.
         let pull = units.pull(self.point.multipliers());
-        let dual = fold_pairs(forces, &units.sizes, |force, size| force.abs() * size, larger)
-            / units.cost.max(0.01 * pull);
+        let dual = units.work(forces) / units.cost.max(0.01 * pull);
         let primal = fold_pairs(&self.residuals, &units.rows, |residual, unit| residual.abs() / unit, larger);
-        *seen_feasible |= primal <= *tol && largest(&self.residuals) <= *tol;
+        if primal <= *tol && largest(&self.residuals) <= *tol {
+            *lowest = lowest.min(self.objective);
+        }
         Errors {
             primal,
             dual,

@@ -1,20 +1,19 @@
 //! The line search, with second-order corrections against the Maratos effect.
 
-use karush_convex::kkt::{fold_pairs, larger};
+use karush_convex::kkt::fold_pairs;
 use karush_core::Result;
 
 use super::direction::{self, Aim};
 use super::filter::{Filter, Merit};
 use super::{Interior, Iterate};
 use crate::model::all_finite;
+use crate::units::FARTHEST;
 use crate::workspace::Workspace;
 
 /// The most corrections of one step.
 const CORRECTIONS: usize = 3;
 /// By what factor a price may fall short of the barrier's weight over its gap.
 const SPREAD: f64 = 1e10;
-/// The most that a variable moves in one step, as a multiple of its size.
-const FARTHEST: f64 = 3.0;
 /// A search fails once its step is shorter than this.
 const SHORTEST: f64 = 1e-7;
 /// The least share of its width to which a slack narrows so as to match its inequality.
@@ -40,7 +39,7 @@ impl Interior {
         let slope = (fold_pairs(self.step.y(), &self.gradient, |dy, slope| dy * slope, sum)
             - weight * relative_gain)
             / cost;
-        let extent = fold_pairs(self.step.y(), &space.units.sizes, |dy, size| dy.abs() / size, larger);
+        let extent = space.units.extent(self.step.y());
         if !(slope.is_finite() && all_finite(&self.step.unknowns)) {
             return Ok(None);
         }

@@ -52,7 +52,7 @@ impl Interior {
         for (pair, bound) in (count..).zip(&model.plan.bounds) {
             let (j, unknowns) = (bound.variable, &mut self.point.unknowns);
             let price = (-bound.sign * guess.bound_multipliers[j]).max(0.0);
-            let free = depth.gap * bound.limit.abs().max(1.0).min(ub[j] - lb[j]);
+            let free = depth.gap * bound.limit.abs().max(units.least).min(ub[j] - lb[j]);
             let least = free.min(depth.weight * units.cost / price).max(1e-8 * free);
             if bound.sign * (unknowns[j] - bound.limit) < least {
                 unknowns[j] = bound.limit + bound.sign * least;
