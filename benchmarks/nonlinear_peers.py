@@ -23,27 +23,45 @@ class Result(NamedTuple):
 
 Peer = Callable[[Batch], Result]
 
+QUIET = {"print_time": False, "show_eval_warnings": False}
+FLAGS = "-O2 -march=native"
+COMPILED: dict[str, Any] = {"jit": True, "compiler": "shell", "jit_options": {"flags": FLAGS}}
+
+
+class Nlp:
+    """A workload as CasADi's `nlpsol` takes it."""
+
+    def __init__(self, workload: Workload) -> None:
+        y = _symbols("y", (workload.variables,))
+        parameters = {name: _symbols(name, shape) for name, shape in workload.parameters.items()}
+        f, c, g = _functions(workload, y, parameters)
+        p = casadi.vertcat(*(symbol for array in parameters.values() for symbol in array.flat))
+        self.workload = workload
+        self.problem = {"x": casadi.vertcat(*y), "p": p, "f": f, "g": casadi.vertcat(*c, *g)}
+        self.limits: dict[str, Any] = {"lbg": [0] * len(c) + [-np.inf] * len(g), "ubg": 0}
+        if workload.lb is not None:
+            self.limits |= {"lbx": workload.lb, "ubx": workload.ub}
+
+    def solver(self, method: str, options: dict[str, Any]) -> Any:
+        return casadi.nlpsol("solver", method, self.problem, QUIET | options)
+
+    def inputs(self, instance: Batch) -> dict[str, Array]:
+        """The start and the parameters of one instance."""
+        start, names = self.workload.start, self.workload.parameters
+        return {
+            "x0": start(**instance) if start else np.zeros(self.workload.variables),
+            "p": np.concatenate([np.zeros(0), *(instance[name].ravel() for name in names)]),
+        }
+
+
+def ipopt_options(tol: float = TOL, **more: Any) -> dict[str, Any]:
+    return {"ipopt": {"print_level": 0, "sb": "yes", "tol": tol, **more}}
+
 
 def ipopt(workload: Workload) -> Peer:
-    y = _symbols("y", (workload.variables,))
-    parameters = {name: _symbols(name, shape) for name, shape in workload.parameters.items()}
-    f, c, g = _functions(workload, y, parameters)
-    p = casadi.vertcat(*(symbol for array in parameters.values() for symbol in array.flat))
-    problem = {"x": casadi.vertcat(*y), "p": p, "f": f, "g": casadi.vertcat(*c, *g)}
-    options: dict[str, Any] = {
-        "ipopt": {"print_level": 0, "sb": "yes", "tol": TOL},
-        "show_eval_warnings": False,
-    }
-    solver = casadi.nlpsol("solver", "ipopt", problem, options | {"print_time": False})
-    limits: dict[str, Any] = {"lbg": [0] * len(c) + [-np.inf] * len(g), "ubg": 0}
-    if workload.lb is not None:
-        limits |= {"lbx": workload.lb, "ubx": workload.ub}
-
-    def solve(instance: Batch) -> Result:
-        values = np.concatenate([np.zeros(0), *(instance[name].ravel() for name in parameters)])
-        return _timed(solver, x0=workload.start(**instance) if workload.start else 0, p=values, **limits)
-
-    return solve
+    nlp = Nlp(workload)
+    solver = nlp.solver("ipopt", ipopt_options())
+    return lambda instance: _timed(solver, **nlp.inputs(instance), **nlp.limits)
 
 
 def fatrop(workload: Workload, compiled: bool = False) -> Peer:
@@ -62,10 +80,9 @@ def fatrop(workload: Workload, compiled: bool = False) -> Peer:
         "equality": equality,
         "fatrop": {"print_level": 0, "tol": TOL},
     }
-    if compiled:
-        options |= {"jit": True, "compiler": "shell", "jit_options": {"flags": "-O2 -march=native"}}
+    options |= COMPILED if compiled else {}
     problem["g"] = casadi.vertcat(*(row for row, _ in rows))
-    solver = casadi.nlpsol("solver", "fatrop", problem, options | {"print_time": False})
+    solver = casadi.nlpsol("solver", "fatrop", problem, options | QUIET)
     free, start = np.full(4, np.inf), workload.start
     limits = {"lbx": np.r_[-free, workload.lb], "ubx": np.r_[free, workload.ub], "ubg": 0}
     limits["lbg"] = np.where(equality, 0, -np.inf)
