@@ -84,7 +84,7 @@ def smoothing(n: int) -> Workload:
 
 
 def mpc(saturates: bool, horizon: int = 19, states: int = 4, controls: int = 2) -> Workload:
-    """Each instance has its own dynamics. The variables and the rows are in the order that Fatrop asks for."""
+    """Each instance has its own dynamics. Variables and rows are in the order that Fatrop asks for."""
 
     def sample(rng: np.random.Generator, count: int) -> Batch:
         A = np.eye(states) + 0.05 * rng.normal(size=(count, states, states))
