@@ -203,3 +203,14 @@ def test_bad_options_are_named(option):
 def test_a_huge_layer_is_refused():
     with pytest.raises(ValueError, match="past the limit"):
         karush.SATNet(10**6, 10**6)
+
+
+def test_nearly_all_inputs_given_changes_no_gradient():
+    """Alone, the first instance has few free variables, and takes other paths than beside one with many."""
+    rng, layer = np.random.default_rng(0), karush.SATNet(90, 7, max_iter=5)
+    z, weights = rng.integers(2, size=(2, 90)).astype(float), rng.normal(size=(2, 90)) * [[1], [0]]
+    is_input = np.arange(90) >= [[3], [80]]
+    alone, beside = (layer.vjp(z[:k], is_input[:k])[1](weights[:k]) for k in (1, 2))
+    np.testing.assert_allclose(alone.S, beside.S, atol=1e-5)
+    np.testing.assert_allclose(alone.z[0], beside.z[0], atol=1e-9)
+    assert abs(alone.S).max() > 0.1

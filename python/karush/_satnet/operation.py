@@ -11,6 +11,7 @@ import numpy as np
 from karush import _native
 from karush._arrays import Array
 from karush._operation import Arrays, Operation
+from karush._steps import broadcast_batches
 
 
 class Convergence(NamedTuple):
@@ -117,19 +118,13 @@ class _Batch:
         output: Array | None = None,
         tangent: Array | None = None,
     ) -> None:
-        self.operation, self.inputs = operation, inputs
-        ranks = zip(operation.input_ranks.items(), inputs, strict=True)
-        own = {name: array.shape[:-rank] for (name, rank), array in ranks if array is not None}
-        try:
-            self.shape = np.broadcast_shapes(*own.values()) if output is None else output.shape[:-1]
-        except ValueError:
-            named = ", ".join(f"{name} has {axes}" for name, axes in own.items() if axes)
-            raise ValueError(f"batch axes do not broadcast: {named}") from None
+        self.operation, self.inputs, self.dtype = operation, inputs, np.dtype(operation.precision)
+        self.shape = _batch_shape(operation, inputs) if output is None else output.shape[:-1]
         self.varied: tuple[int, ...] = ()
         self.places: list[tuple[slice, ...]] = [()]
-        if own["S"] or (tangent is not None and tangent.ndim > 2):
+        if inputs[3].ndim > 2 or (tangent is not None and tangent.ndim > 2):
             others = () if tangent is None else tangent.shape[:-2]
-            self.varied = np.broadcast_shapes((1,) * len(self.shape), own["S"], others)
+            self.varied = np.broadcast_shapes((1,) * len(self.shape), inputs[3].shape[:-2], others)
             cuts = ([slice(i, i + 1) for i in range(n)] if n > 1 else [slice(None)] for n in self.varied)
             self.places = list(itertools.product(*cuts))
 
@@ -145,28 +140,29 @@ class _Batch:
         """The items that a part reads, along one axis."""
         if array is None:
             return None
-        item = array.shape[array.ndim - rank :]
-        if array.shape != self.shape + item:
-            array = np.broadcast_to(array, self.shape + item)
-        part = array[at]
-        part = part.reshape(math.prod(part.shape[:-rank]), *item)
-        return _aligned(part, dtype or self.operation.precision)
+        if at or len(self.shape) != 1 or array.shape[:-rank] != self.shape:
+            item = array.shape[array.ndim - rank :]
+            part = np.broadcast_to(array, self.shape + item)[at]
+            array = part.reshape(math.prod(part.shape[:-rank]), *item)
+        return _aligned(array, dtype or self.dtype)
 
     def matrix(self, array: Array | None, at: tuple[slice, ...]) -> Array | None:
         """The one item of `S`, or of its tangent, that a part reads."""
         if array is None:
             return None
         if not math.prod(self.varied):
-            return np.zeros(array.shape[-2:], self.operation.precision)
+            return np.zeros(array.shape[-2:], self.dtype)
         if self.varied:
             array = np.broadcast_to(array, self.varied + array.shape[-2:])[at].reshape(array.shape[-2:])
-        return _aligned(array, self.operation.precision)
+        return _aligned(array, self.dtype)
 
     def point(self, outputs: Arrays, at: tuple[slice, ...]) -> tuple[Array | None, Array | None]:
         return self.rows(outputs[1], at, rank=2), self.rows(outputs[2], at)
 
     def join(self, results: Sequence[Sequence[Any]]) -> list[Any]:
         """Each result of the parts as one array with the batch's axes."""
+        if len(self.shape) == len(results) == 1:
+            return list(results[0])
         return [None if parts[0] is None else self._join(parts) for parts in zip(*results, strict=True)]
 
     def _join(self, parts: Sequence[Array]) -> Array:
@@ -185,6 +181,13 @@ class _Batch:
         return stacked.reshape(shape) if math.prod(shape) else np.zeros(shape)
 
 
+def _batch_shape(operation: SATNetOperation, inputs: Any) -> tuple[int, ...]:
+    ranks = zip(operation.input_ranks.items(), inputs, strict=True)
+    own = {name: array.shape[:-rank] for (name, rank), array in ranks if array is not None}
+    distinct = set(own.values()) - {()}
+    return distinct.pop() if len(distinct) == 1 else broadcast_batches(own)
+
+
 def _aligned(array: Array, dtype: Any) -> Array:
     if array.dtype == dtype and array.flags.aligned:
         return array
@@ -194,6 +197,6 @@ def _aligned(array: Array, dtype: Any) -> Array:
 
 def _mask(is_input: Array) -> Array:
     mask = is_input.astype(bool, copy=False)
-    if mask is not is_input and (wrong := is_input != mask).any():
+    if mask is not is_input and np.count_nonzero(wrong := is_input != mask):
         raise ValueError(f"is_input must hold only 0 and 1, not {is_input[wrong][0]}")
     return mask

@@ -18,27 +18,31 @@ impl<T: Real> Tilts<T> {
         Self(Vectors::random(variables, options.rank - 1, &mut Stream::Tilt.of(options.seed)))
     }
 
-    /// Writes the vector of an input.
-    pub fn vector(&self, variable: usize, z: T, out: ArrayViewMut1<'_, T>) {
+    /// The vector of an input.
+    pub fn vector(&self, variable: usize, z: T) -> impl Iterator<Item = T> {
         let (sine, cosine) = half_turn(z);
-        self.write(variable, -cosine, sine, out);
+        self.compose(variable, -cosine, sine)
     }
 
-    /// Writes `weight * dv / dz` for an input.
-    pub fn tangent(&self, variable: usize, z: T, weight: T, out: ArrayViewMut1<'_, T>) {
-        let ((sine, cosine), speed) = (half_turn(z), T::of(PI) * weight);
-        self.write(variable, speed * sine, speed * cosine, out);
+    /// `dv / dz` for an input.
+    pub fn tangent(&self, variable: usize, z: T) -> impl Iterator<Item = T> {
+        let (sine, cosine) = half_turn(z);
+        self.compose(variable, T::of(PI) * sine, T::of(PI) * cosine)
     }
 
-    fn write(&self, variable: usize, along: T, across: T, mut out: ArrayViewMut1<'_, T>) {
-        out[0] = along;
-        out.iter_mut().skip(1).zip(self.0.row(variable)).for_each(|(out, &r)| *out = across * r);
+    fn compose(&self, variable: usize, along: T, across: T) -> impl Iterator<Item = T> {
+        std::iter::once(along).chain(self.0.row(variable)[..self.0.rank()].iter().map(move |&r| across * r))
     }
+}
+
+/// Whether `z` is 0 or 1, so that its vector is along `v_0`.
+pub fn is_sure<T: Real>(z: T) -> bool {
+    z.wide() == 0.0 || z.wide() == 1.0
 }
 
 /// `(sin(pi z), cos(pi z))`, exact at 0 and 1.
 fn half_turn<T: Real>(z: T) -> (T, T) {
-    let (sine, cosine) = (PI * z.wide().min(1.0 - z.wide())).sin_cos();
+    let (sine, cosine) = if is_sure(z) { (0.0, 1.0) } else { (PI * z.wide().min(1.0 - z.wide())).sin_cos() };
     (T::of(sine), T::of(if z.wide() > 0.5 { -cosine } else { cosine }))
 }
 

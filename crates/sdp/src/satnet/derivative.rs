@@ -8,14 +8,14 @@
 //!
 //! That system is symmetric, so the one solve serves both directions of differentiation.
 
-use faer::{MatMut, MatRef};
+use faer::MatRef;
 use karush_core::Result;
 use ndarray::{Array1, Array2, Array3, ArrayView2, ArrayView3, Axis, s};
 use pulp::Simd;
 
 use super::angle::{Tilts, slope};
 use super::block::{Blocks, Descent, Sweep, gather, scatter};
-use super::products::{add_coupled, add_product, matrix, product, stacked, stacked_mut};
+use super::products::{Components, add_coupled, add_product, matrix, stacked, stacked_mut};
 use super::solve::Workspace;
 use super::{Convergence, Inputs, Options, Point, SatNet, same_shape};
 use crate::Real;
@@ -45,22 +45,19 @@ impl<T: Real> SatNet<'_, T> {
         }
         // The loss changes by <response, b>, where b = dC V + C dV - v_0 d(evidence).
         let (response, convergence) = self.respond(factor, point, push)?;
-        let response_sums = product(factor.transpose(), stacked(&response))?;
+        let moved = Components::new(&response);
+        let response_sums = moved.sums(factor)?;
 
         let mut gradients = Inputs::default();
         if wanted.S {
-            let sums = product(factor.transpose(), stacked(&vectors))?;
-            let mut gradient = Array2::zeros(self.S.dim());
-            for (sums, columns) in [(&sums, stacked(&response)), (&response_sums, stacked(&vectors))] {
-                let entries = gradient.as_slice_mut().expect("standard layout");
-                let transposed = MatMut::from_column_major_slice_mut(entries, factor.ncols(), factor.nrows());
-                add_product(transposed, sums.as_ref(), columns.transpose())?;
-            }
+            let (solved, mut gradient) = (Components::new(&vectors), Array2::zeros(self.S.dim()));
+            moved.add_outer(&mut gradient, &solved.sums(factor)?)?;
+            solved.add_outer(&mut gradient, &response_sums)?;
             gradients.S = Some(gradient);
         }
         if wanted.z {
             let mut pull = Array3::zeros(self.shape());
-            add_product(stacked_mut(&mut pull), factor, response_sums.as_ref())?;
+            add_product(stacked_mut(&mut pull), factor, stacked(&response_sums))?;
             gradients.z = Some(self.through_inputs(pull.view(), cotangent));
         }
         gradients.evidence = wanted.evidence.then(|| -&response.slice(s![.., 0, 1..=n]));
@@ -88,7 +85,9 @@ impl<T: Real> SatNet<'_, T> {
             same_shape("the tangent of z", tangent.shape(), self.z.shape())?;
             let (mut moved, tilts) = (Array3::zeros(self.shape()), Tilts::new(n, &self.options));
             for (at @ (instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| **given) {
-                tilts.tangent(i, self.z[at], tangent[at], moved.slice_mut(s![instance, .., i + 1]));
+                for (k, entry) in tilts.tangent(i, self.z[at]).enumerate() {
+                    moved[(instance, k, i + 1)] = tangent[at] * entry;
+                }
                 change[at] = tangent[at];
             }
             add_coupled(&mut push, factor, factor, &moved)?;
@@ -116,12 +115,10 @@ impl<T: Real> SatNet<'_, T> {
 
     /// The gradient for `z`, given that for the vectors of the inputs. An input is also an output.
     fn through_inputs(&self, pull: ArrayView3<'_, T>, cotangent: ArrayView2<'_, T>) -> Array2<T> {
-        let (tilts, mut tangent) =
-            (Tilts::new(self.z.ncols(), &self.options), Array1::zeros(self.options.rank));
-        let mut gradient = Array2::zeros(self.z.dim());
+        let (tilts, mut gradient) = (Tilts::new(self.z.ncols(), &self.options), Array2::zeros(self.z.dim()));
         for (at @ (instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| **given) {
-            tilts.tangent(i, self.z[at], T::of(1.0), tangent.view_mut());
-            gradient[at] = cotangent[at] + tangent.dot(&pull.index_axis(Axis(0), instance).column(i + 1));
+            let terms = tilts.tangent(i, self.z[at]).enumerate().map(|(k, t)| t * pull[(instance, k, i + 1)]);
+            gradient[at] = terms.fold(cotangent[at], |sum, term| sum + term);
         }
         gradient
     }

@@ -13,6 +13,7 @@ mod angle;
 mod block;
 mod decode;
 mod derivative;
+mod kernels;
 mod products;
 mod solve;
 #[cfg(test)]

@@ -1,10 +1,12 @@
 //! The forward pass.
 
+use std::cell::LazyCell;
+
 use faer::MatRef;
 use karush_core::{Error, Result, threads};
 use ndarray::{Array1, Array2, Array3, ArrayView3, Axis, Zip, s};
 
-use super::angle::{Tilts, probability};
+use super::angle::{Tilts, is_sure, probability};
 use super::block::{Blocks, Clauses, Sweep, scatter};
 use super::products::{add_coupled, matrix};
 use super::{Convergence, SatNet, Solution};
@@ -70,18 +72,25 @@ impl<T: Real> SatNet<'_, T> {
 
     /// The direction of truth and the vectors of the inputs, with zeros for the others.
     fn given_vectors(&self) -> Array3<T> {
-        let (mut vectors, tilts) = (Array3::zeros(self.shape()), Tilts::new(self.z.ncols(), &self.options));
+        let (mut vectors, tilts) =
+            (Array3::zeros(self.shape()), LazyCell::new(|| Tilts::new(self.z.ncols(), &self.options)));
         vectors.slice_mut(s![.., 0, 0]).fill(T::of(1.0));
-        for ((instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| **given) {
-            let mut columns = vectors.index_axis_mut(Axis(0), instance);
-            tilts.vector(i, self.z[(instance, i)], columns.column_mut(i + 1));
+        for (at @ (instance, i), _) in self.is_input.indexed_iter().filter(|(_, given)| **given) {
+            if is_sure(self.z[at]) {
+                vectors[(instance, 0, i + 1)] = T::of(2.0 * self.z[at].wide() - 1.0);
+            } else {
+                tilts
+                    .vector(i, self.z[at])
+                    .enumerate()
+                    .for_each(|(k, entry)| vectors[(instance, k, i + 1)] = entry);
+            }
         }
         vectors
     }
 
     /// The field of the given vectors and of the evidence. Sure inputs give it only a first component.
     fn offsets(&self, factor: MatRef<'_, T>, given: ArrayView3<'_, T>) -> Result<Array3<T>> {
-        let sure = Zip::from(self.z).and(self.is_input).all(|z, given| !given || z.wide() % 1.0 == 0.0);
+        let sure = Zip::from(self.z).and(self.is_input).all(|&z, given| !given || is_sure(z));
         let given = if sure { given.slice_move(s![.., ..1, ..]) } else { given };
         let mut offsets = Array3::zeros(given.dim());
         add_coupled(&mut offsets, factor, factor, &given.as_standard_layout())?;
