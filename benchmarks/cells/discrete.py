@@ -196,14 +196,18 @@ def by_default(case: Contest) -> Trial:
 
 
 def to_target(case: Contest) -> Trial:
-    """Doubles the time limit until the answer is as good. Setup finds the limit to begin with."""
-    seeds = itertools.count()
+    """Tries seed after seed until the answer is as good, and doubles the time limit after a few failures.
+    Setup finds the limit to begin with."""
+    seeds, tries = itertools.count(), 3 if case.seconds < 1 else 1
 
     def climb(limit: float) -> tuple[Array, float]:
-        assignment = case.search.ours(time_limit=limit, seed=next(seeds)).assignment
-        return (assignment, limit) if case.error(assignment) <= 1e-12 else climb(2 * limit)
+        for seed in itertools.islice(seeds, tries):
+            assignment = case.search.ours(time_limit=limit, seed=seed).assignment
+            if case.error(assignment) <= 1e-12:
+                return assignment, limit
+        return climb(2 * limit)
 
-    limit = climb(min(case.seconds, 1e3 * case.seconds**2) / 64)[1]
+    limit = climb(case.seconds / 64)[1]
     return Trial(lambda: climb(limit)[0], case.error)
 
 

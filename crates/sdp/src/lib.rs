@@ -15,6 +15,7 @@ pub mod satnet;
 mod schedule;
 mod search;
 mod vectors;
+mod weights;
 
 pub use maxcut::{Graph, maxcut};
 pub use maxsat::{Formula, maxsat};

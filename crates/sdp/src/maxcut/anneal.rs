@@ -5,11 +5,12 @@ use karush_core::{Result, interrupt};
 
 use super::Graph;
 use super::crossing::cross;
-use super::ties::{self, Tie};
+use super::group::Group;
+use super::ties;
 use crate::random::{Random, Tolerances};
 use crate::relaxation::{LANES, Link, Quadratic, Relaxation, Signs};
 use crate::schedule::Schedule;
-use crate::search::quantile;
+use crate::weights::quantile;
 
 /// Sides, and the weight of their cut.
 type Cut = (Vec<bool>, f64);
@@ -32,23 +33,6 @@ pub struct Annealer<'a> {
     goal: f64,
     hot: f64,
     cold: f64,
-}
-
-/// Vertices that also move as one, since heavy edges keep each from moving alone.
-struct Group {
-    members: Vec<usize>,
-    /// The links that leave it, each after the member that it leaves.
-    border: Vec<(usize, Link)>,
-}
-
-impl Group {
-    fn new(quadratic: &Quadratic, tie: &Tie) -> Self {
-        let mut members = Vec::from_iter(tie.members.iter().map(|&(i, _)| i));
-        members.sort_unstable();
-        let links = members.iter().flat_map(|&i| quadratic.links(i).iter().map(move |&link| (i, link)));
-        let border = links.filter(|(_, link)| members.binary_search(&(link.to as usize)).is_err()).collect();
-        Self { members, border }
-    }
 }
 
 /// The size of the field that these links make when the neighbours are random.
@@ -148,7 +132,7 @@ impl<'a> Annealer<'a> {
                     signs[i] = own;
                 }
                 for group in &self.groups {
-                    offer(group, signs, temperature, tolerances.draw(random));
+                    group.offer(signs, temperature, tolerances.draw(random));
                 }
             },
         );
@@ -183,22 +167,5 @@ impl<'a> Annealer<'a> {
             }
         }
         field
-    }
-}
-
-/// Offers a whole group a move, which changes only the terms on its border.
-#[inline(always)]
-fn offer(group: &Group, signs: &mut [Signs], temperature: f32, tolerance: &[f32; LANES]) {
-    let mut loss = [0.0; LANES];
-    for (i, link) in &group.border {
-        let (own, other) = (signs[*i], signs[link.to as usize]);
-        for lane in 0..LANES {
-            loss[lane] -= 2.0 * link.weight * f32::from(own[lane] * other[lane]);
-        }
-    }
-    let turn: Signs =
-        std::array::from_fn(|lane| if loss[lane] <= temperature * tolerance[lane] { -1 } else { 1 });
-    for &i in &group.members {
-        signs[i] = std::array::from_fn(|lane| signs[i][lane] * turn[lane]);
     }
 }

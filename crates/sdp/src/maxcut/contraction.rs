@@ -7,7 +7,8 @@ use ndarray::Array2;
 
 use super::{Graph, ties};
 use crate::relaxation::{Quadratic, Relaxation};
-use crate::search::{Answer, sum_upward};
+use crate::search::Answer;
+use crate::weights::sum_upward;
 
 pub struct Contraction {
     pub graph: Graph,

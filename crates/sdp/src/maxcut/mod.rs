@@ -3,6 +3,7 @@
 mod anneal;
 mod contraction;
 mod crossing;
+mod group;
 mod ties;
 
 use karush_core::{Result, require};
@@ -12,9 +13,8 @@ use self::contraction::Contraction;
 use crate::exhaustive::{Exhaustive, Term};
 use crate::relaxation::{Quadratic, relax};
 use crate::schedule::run_chains;
-use crate::search::{
-    Answer, Deadline, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search, grain, rounded_up, sum_upward,
-};
+use crate::search::{Answer, Deadline, MAX_TERMS, MAX_VARIABLES, MAX_WEIGHT, Search};
+use crate::weights::{grain, rounded_up, sum_upward};
 
 /// An undirected graph with weights of either sign.
 #[derive(Clone, Debug)]

@@ -118,6 +118,15 @@ impl Formula {
         })
     }
 
+    /// For each variable, the weight of its clauses that are lighter than `limit`.
+    pub(super) fn stakes(&self, limit: f64) -> Vec<f64> {
+        let mut stakes = vec![0.0; self.variables];
+        for (literals, weight) in self.clauses().filter(|&(_, weight)| weight < limit) {
+            literals.iter().for_each(|literal| stakes[literal.variable()] += weight);
+        }
+        stakes
+    }
+
     /// The highest gap among the weights, if there is one.
     pub(super) fn gap(&self) -> Option<Gap> {
         let soft = self.clauses().filter(|(_, weight)| weight.is_finite());

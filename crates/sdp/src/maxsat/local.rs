@@ -10,7 +10,7 @@ use super::state::{Clauses, Loss, Set, State, UNIT};
 use crate::random::{Random, Tolerances};
 use crate::relaxation::Relaxation;
 use crate::schedule::Schedule;
-use crate::search::quantile;
+use crate::weights::quantile;
 
 /// The share of a round that anneals.
 const ANNEALING: f64 = 0.4;
@@ -21,6 +21,9 @@ const COLD: f64 = 0.15;
 const SAMPLE: usize = 32;
 /// Added penalties fall one step after this many local minima that meet the hard clauses.
 const MEMORY: u32 = 10;
+/// If more soft clauses are falsified than a few, each is raised by less, so that their ratios last.
+const FEW: i64 = 4;
+const MANY: i64 = 48;
 /// No penalty grows past this, so that their sums cannot overflow.
 const HEAVIEST: i64 = UNIT << 10;
 
@@ -153,10 +156,12 @@ impl Weighting {
     /// Returns how many clauses it visited.
     fn reweigh(&mut self, state: &mut State<'_>) -> usize {
         let (all, mut visited) = (&state.clauses.all, Self::falsified(state).len());
+        let many = (state.soft.members.len() as i64).clamp(FEW, MANY);
+        let step = |clause: usize| all[clause].cost.map_or(UNIT, |_| (all[clause].plain * FEW / many).max(1));
         for place in 0..visited {
             let clause = Self::falsified(state)[place] as usize;
             if state.penalty(clause) < HEAVIEST {
-                state.penalize(clause, all[clause].plain);
+                state.penalize(clause, step(clause));
                 self.raised.insert(clause);
             }
         }
@@ -165,7 +170,7 @@ impl Weighting {
             (self.minima, visited) = (0, visited + self.raised.members.len());
             for place in (0..self.raised.members.len()).rev() {
                 let clause = self.raised.members[place] as usize;
-                state.penalize(clause, -all[clause].plain);
+                state.penalize(clause, -step(clause).min(state.penalty(clause) - all[clause].plain));
                 if state.penalty(clause) == all[clause].plain {
                     self.raised.remove(clause);
                 }

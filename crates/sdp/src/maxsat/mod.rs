@@ -12,7 +12,8 @@ use self::state::Clauses;
 use crate::exhaustive::Exhaustive;
 use crate::relaxation::{Quadratic, Relaxation, relax, relax_roughly};
 use crate::schedule::run_chains;
-use crate::search::{Answer, Deadline, Search, grain, rounded_up, sum_upward};
+use crate::search::{Answer, Deadline, Search};
+use crate::weights::{grain, rounded_up, sum_upward};
 
 /// A clause has a term for each pair of its literals, so longer ones than this stay out of the relaxation.
 const LONGEST_RELAXED: usize = 5;
@@ -99,10 +100,7 @@ fn relaxed(
 fn quadratic(formula: &Formula, longest: usize, firm: f64) -> Result<Quadratic> {
     // A clause of at least the `firm` weight counts for less: just enough to outweigh its variables' other
     // clauses, which is usually tight.
-    let mut stakes = vec![0.0; formula.variables()];
-    for (literals, weight) in formula.clauses().filter(|&(_, weight)| weight < firm) {
-        literals.iter().for_each(|literal| stakes[literal.variable()] += weight);
-    }
+    let stakes = formula.stakes(firm);
     let mean = stakes.iter().sum::<f64>() / stakes.len() as f64;
     let (stakes, least) = (&stakes, if mean > 0.0 { mean } else { 1.0 });
     let stake =

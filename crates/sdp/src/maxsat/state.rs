@@ -5,7 +5,7 @@
 
 use super::formula::{Formula, Gap, Literal};
 
-/// The plain penalty of a hard clause, and of the heaviest soft one.
+/// The plain penalty of the heaviest soft clause.
 pub const UNIT: i64 = 1 << 24;
 
 /// The falsified hard clauses, then the cost of the falsified soft ones. Less is better.
@@ -35,15 +35,13 @@ impl<'a> Clauses<'a> {
     /// `goal` is a weight that the clauses with literals cannot avoid. Without one, any loss will do.
     pub fn new(formula: &'a Formula, gap: Option<Gap>, grain: Option<f64>, goal: Option<f64>) -> Self {
         let clauses = formula.clauses().filter(|(literals, _)| !literals.is_empty());
-        let soft = clauses.clone().map(|(_, weight)| weight).filter(|weight| weight.is_finite());
-        let (total, heaviest) = (soft.clone().sum::<f64>(), soft.fold(0.0, f64::max));
+        let total: f64 = clauses.clone().map(|(_, weight)| weight).filter(|weight| weight.is_finite()).sum();
         let cost = |weight: f64| grain.map_or(weight / total * 2f64.powi(61), |grain| weight / grain);
-        // Across a wide gap, the light clauses would all round to one penalty.
-        let narrowed = |weight: f64| gap.map_or(weight, |gap| gap.narrowed(weight));
-        let all = Vec::from_iter(clauses.map(|(literals, weight)| Clause {
+        let plains = plain_penalties(formula, gap);
+        let all = Vec::from_iter(clauses.zip(plains).map(|((literals, weight), plain)| Clause {
             literals,
             cost: weight.is_finite().then(|| cost(weight).ceil() as i64),
-            plain: ((narrowed(weight) / narrowed(heaviest)).min(1.0) * UNIT as f64).ceil() as i64,
+            plain,
         }));
 
         let mut starts = vec![0; 2 * formula.variables() + 1];
@@ -68,6 +66,26 @@ impl<'a> Clauses<'a> {
     fn with(&self, literal: Literal) -> &[u32] {
         &self.occurrences[self.starts[literal.index()]..self.starts[literal.index() + 1]]
     }
+}
+
+/// For each clause with literals. A hard one just outweighs the soft clauses of its cheapest variable, so that
+/// the search passes easily through assignments that break it.
+fn plain_penalties(formula: &Formula, gap: Option<Gap>) -> Vec<i64> {
+    const MARGIN: f64 = 1.1;
+    // Across a wide gap, the light clauses would all round to one penalty.
+    let narrowed = |weight: f64| gap.map_or(weight, |gap| gap.narrowed(weight));
+    let (clauses, stakes) =
+        (formula.clauses().filter(|(literals, _)| !literals.is_empty()), formula.stakes(Formula::HARD));
+    let heaviest =
+        clauses.clone().map(|(_, weight)| weight).filter(|weight| weight.is_finite()).fold(0.0, f64::max);
+    let penalty = |(literals, weight): (&[Literal], f64)| {
+        let cheapest =
+            || literals.iter().map(|l| stakes[l.variable()]).reduce(f64::min).filter(|&stake| stake > 0.0);
+        let weight =
+            if weight.is_finite() { weight } else { cheapest().map_or(weight, |stake| MARGIN * stake) };
+        ((narrowed(weight) / narrowed(heaviest)).min(1.0) * UNIT as f64).ceil() as i64
+    };
+    clauses.map(penalty).collect()
 }
 
 /// A set of small numbers, with constant time to add, remove or draw one.
