@@ -77,6 +77,7 @@ def test_a_row_with_missing_values_keeps_its_place(tmp_path, text, missing):
         ("about 1,2.5\n3.5,4\n5,6\n", {"x": (2,)}, "neither names nor data: 'about 1'"),
         ("1,2,3\n1.5,2.5,3.5\n", {"x": (3,)}, "may number the columns"),
         (",a\n0,1.5\n", {"x": (2,)}, "1 columns of numbers"),
+        (f"x{' 1' * 99}!,a\n1,2\n", {"x": (3,)}, "2 columns of numbers"),
         ("AB,c\n1,2\n", {"ab": (), "Ab": ()}, "may belong"),
     ],
 )

@@ -1,6 +1,5 @@
 """The public names of `karush`."""
 
-from karush import families
 from karush._cone.cones import Cones
 from karush._cone.numpy import ConeProgram, NumpyConeSolution, solve_cone
 from karush._cone.solution import ConeSolution
@@ -46,7 +45,6 @@ __all__ = [
     "TraceError",
     "Values",
     "__version__",
-    "families",
     "get_num_threads",
     "learn",
     "load",

@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from karush._arrays import Array
-from karush._read.csv import Table, kind_of, open_table
+from karush._read.csv import Table, open_table
+from karush._read.csv.cells import kind_of
 from karush._read.npz import read_arrays
 from karush._read.source import quoted, suffix
 
@@ -18,7 +19,7 @@ Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 Index: TypeAlias = tuple[int, ...]
 
 TABLES = (".csv", ".tsv", ".txt")
-_INDEX = re.compile(r"([\s_.,;\[(]*\d{1,9}(?!\d)[\s\])]*)*")
+_INDEX = re.compile(r"([\s_.,;\[(]*\d{1,9}(?!\d)[\s\])]*+)*")
 
 
 def read_instances(path: Path, shapes: Shapes) -> dict[str, Array]:

@@ -41,7 +41,7 @@ _FIELDS = {name.lower(): name for name in (*_REQUIRED, *_UNSUPPORTED)}
 """A field in other letter case counts, unless it is also given in its own."""
 
 _BLOCK_COMMENT = re.compile(r"^[ \t]*%\{[ \t]*$(?:.*?^[ \t]*%\}[ \t]*$|.*)", re.M | re.S)
-_TEXT_OR_COMMENT = re.compile(r"""(?<![\w\])])('[^'\n]*'|"[^"\n]*")|[%#].*|(\.\.\..*\n)""")
+_TEXT_OR_COMMENT = re.compile(r"""(?<![\w\])])('[^'\n]*'|"[^"\n]*")|[%#].*|(\.\.\..*\n?)""")
 _CONTINUED = "\v"
 """Replaces a continuation: blank to the tables, but still counted as a line."""
 _STATEMENT = re.compile(

@@ -1,184 +1,26 @@
-"""Tables as people and spreadsheets save them. What could be read in two ways is refused."""
+"""Finds the separator, the row of names, and the rows of data among titles and notes."""
 
 import csv
-import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
-from typing import IO, Literal, NamedTuple, TypeAlias
+from typing import IO
 
-import numpy as np
+from karush._read.csv.cells import POINT, Kind, kind_of
+from karush._read.csv.table import Row, Table
+from karush._read.source import quoted
 
-from karush import _native
-from karush._arrays import Array
-from karush._read.source import open_text, quoted
-
-Kind: TypeAlias = Literal["number", "date", "text", "missing"]
-
-MAX_BYTES = 1 << 28
 SAMPLE = 100
 """The rows that decide the separator, and the cells that decide a column's kind."""
-HEADS = (3, 12)
-"""How many lines are tried as the pattern for all that follow."""
 SEPARATORS = "\t;|,"
 """The comma is last, since it also stands inside numbers."""
-MISSING = {"", "-", ".", "na", "n/a", "#n/a", "nan", "null", "none"}
-
-_DATE = re.compile(
-    r"\d{1,4}[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d{1,4}([ T].*)?|\d{4}-\d\d|[a-z]{3,9}\.?[- ](\d\d?,? )?\d{4}",
-    re.IGNORECASE,
-)
-_TOTAL = re.compile(r"[\s\"]*(grand total|totals?|sum|mean|average):?[\s\"]*([\t;|,]|$)", re.IGNORECASE)
+TOTAL = re.compile(r"[\s\"]*(grand total|totals?|sum|mean|average):?[\s\"]*([\t;|,]|$)", re.IGNORECASE)
 
 
-class _Notation:
-    """Numbers with this decimal mark. The other mark, a space or an apostrophe may group thousands."""
-
-    def __init__(self, decimal: str, other: str) -> None:
-        groups, currencies = f"{other} '\xa0\u202f\u2019", "$€£¥"
-        whole = rf"\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+"
-        digits = rf"(({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[+-]?\d+)?"
-        pattern = rf"[+\u2212-]?([{currencies}] ?)?({digits}|inf(inity)?)(\s?[{currencies}])?"
-        self.decimal = decimal
-        self.fits = re.compile(pattern, re.IGNORECASE).fullmatch
-        self._plain = str.maketrans(f"{decimal}\u2212", ".-", groups + currencies)
-
-    def value(self, cell: str) -> float:
-        return float(cell.translate(self._plain))
-
-
-POINT, COMMA = _Notation(".", ","), _Notation(",", ".")
-
-
-@lru_cache(1 << 14)
-def kind_of(cell: str) -> Kind:
-    if cell.lower() in MISSING:
-        return "missing"
-    if POINT.fits(cell) or COMMA.fits(cell):
-        return "number"
-    return "date" if _DATE.fullmatch(cell) else "text"
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class Table:
-    """Rows of text, each with a cell for every name."""
-
-    names: list[str]
-    kinds: list[Kind]
-    """What most cells of each column hold."""
-    rows: list[Row]
-    separator: str
-
-    def columns(self, kind: Kind) -> list[int]:
-        return [column for column, found in enumerate(self.kinds) if found == kind]
-
-    def cell(self, row: int, column: int) -> str:
-        """A cell's text and place, for a message."""
-        line, cells = self.rows[row]
-        return f"{quoted(cells[column])} (line {line}, column {quoted(self.names[column])})"
-
-    def numbers(self, columns: Sequence[int]) -> Array:
-        """These columns, `(rows, columns)`, with NaN for missing values. All share one decimal mark."""
-        given = self._given(columns)
-        notation, values = self._notation(given, columns), np.full(len(self.rows) * len(columns), np.nan)
-        values[list(given)] = [notation.value(cell) for cell in given.values()]
-        return values.reshape(len(self.rows), len(columns))
-
-    def decimal_mark(self, columns: Sequence[int]) -> str | None:
-        """The one that these columns use, if they use one."""
-        given = self._given(columns)
-        mark = self._notation(given, columns).decimal
-        return mark if any(mark in cell for cell in given.values()) else None
-
-    def _given(self, columns: Sequence[int]) -> dict[int, str]:
-        """The cells that are not missing, by their place in these columns."""
-        cells = (row.cells[column] for row in self.rows for column in columns)
-        return {k: cell for k, cell in enumerate(cells) if cell.lower() not in MISSING}
-
-    def _notation(self, cells: dict[int, str], columns: Sequence[int]) -> _Notation:
-        def place(k: int) -> str:
-            return self.cell(k // len(columns), columns[k % len(columns)])
-
-        not_point, not_comma = (
-            next((k for k, cell in cells.items() if not notation.fits(cell)), None)
-            for notation in (POINT, COMMA)
-        )
-        if not_point is not None and not_comma is not None:
-            for k, cell in cells.items():
-                if kind_of(cell) != "number":
-                    raise ValueError(f"{place(k)} is not a number")
-            raise ValueError(
-                f"{place(not_point)} has a decimal comma, but {place(not_comma)} a decimal point"
-            )
-        if not_point is None and not_comma is None:
-            for k, cell in cells.items():
-                if "," in cell or ("." in cell and self.separator != ","):
-                    raise ValueError(
-                        f"{place(k)} may be {POINT.value(cell):g} or {COMMA.value(cell):g}; "
-                        "save the numbers without thousands separators, or with other than three decimals"
-                    )
-        return POINT if not_point is None else COMMA
-
-
-@dataclass(frozen=True)
-class _RegularTable(Table):
-    """A table whose rows are all laid out as the first ones are. Only those are kept as text."""
-
-    cells: Array
-    """Of every row, with NaN for what is no number."""
-
-    def numbers(self, columns: Sequence[int]) -> Array:
-        if labels := [column for column in columns if self.kinds[column] in ("text", "date")]:
-            raise ValueError(f"{self.cell(0, labels[0])} begins a column that does not hold numbers")
-        return self.cells if list(columns) == list(range(len(self.names))) else self.cells.take(columns, 1)
-
-
-@contextmanager
-def open_table(path: Path, records: bool = False) -> Iterator[Table]:
-    """The table in a file, which may be gzipped. A `ValueError` from the block gains the file's name.
-
-    With `records`, every row counts: one whose values are all missing or spoiled is kept. Such a table may
-    also have spaces between its numbers, or no names, and then its columns are named by their numbers. Its
-    `rows` may be only the first few.
-    """
-    with open_text(path, "CSV") as text:
-        if text.seek(0, 2) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES} bytes")
-        regular = (_regular_table(text, head) for head in HEADS if records)
-        yield next(filter(None, regular), None) or _any_table(text, records)
-
-
-def _any_table(text: IO[str], records: bool) -> Table:
+def any_table(text: IO[str], records: bool) -> Table:
     separator = _separator(text) or (" " if records and _is_spaced(text) else ",")
     return _table(list(_rows(text, separator, strict=True)), separator, records)
-
-
-def _regular_table(text: IO[str], head: int) -> Table | None:
-    """Finds the layout from `head` lines, and has Rust read the rest, if they keep to it."""
-    text.seek(0)
-    with suppress(ValueError):
-        first = _any_table(io.StringIO("".join(islice(text, head))), records=True)
-        numeric = [kind in ("number", "missing") for kind in first.kinds]
-        columns = np.flatnonzero(numeric).tolist()
-        numbers = np.full((len(first.rows), len(numeric)), np.nan)
-        numbers[:, columns] = first.numbers(columns)
-        if len(first.rows) > 1 and first.rows[-1].line == head:
-            rest, mark = text.read().rstrip("\n"), first.decimal_mark(columns)
-            more = _native.parse_rows(rest, first.separator, mark, numeric)
-            if more is not None and not _TOTAL.match(rest, rest.rfind("\n") + 1):
-                cells = np.concatenate([numbers, more.reshape(-1, len(numeric))])
-                return _RegularTable(first.names, first.kinds, first.rows, first.separator, cells)
-    return None
 
 
 def _rows(text: IO[str], separator: str, strict: bool) -> Iterator[Row]:
@@ -321,7 +163,7 @@ def _table(rows: list[Row], separator: str, records: bool) -> Table:
     while width > 1 and not is_data(rows[-1]) and not any(rows[-1].cells[1:]):
         rows.pop()  # a footnote
     body = rows[first:]
-    if _TOTAL.match(label := body[-1].cells[0]):
+    if TOTAL.match(label := body[-1].cells[0]):
         raise ValueError(
             f"line {body[-1].line}, {quoted(label)}, seems to sum up the rows above it; remove it"
         )
