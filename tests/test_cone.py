@@ -173,7 +173,7 @@ def test_a_warm_start_saves_steps_and_changes_no_answer():
     first = solve_cone(**inputs, cones=MIXED)
     nearby = inputs | {"q": inputs["q"] + 0.01}
     cold, warm = solve_cone(**nearby, cones=MIXED), solve_cone(**nearby, cones=MIXED, warm=first)
-    assert (cold.method, warm.method) == ("interior_point", "newton") and warm.iterations.max() <= 4
+    assert (cold.method, warm.method) == ("splitting", "newton") and warm.iterations.max() <= 4
     assert_allclose(warm.dual, cold.dual, atol=1e-8)
     first.x[::2], first.dual[1::2] = np.nan, 1e30
     assert_allclose(solve_cone(**nearby, cones=MIXED, warm=first).x, cold.x, atol=1e-8)
@@ -289,3 +289,26 @@ def test_a_program_keeps_its_constants():
         program.solve(**{name: inputs[name] for name in "qAb"})
     with pytest.raises(TypeError, match="unknown input or option 'smooth'"):
         karush.ConeProgram(MIXED, smooth=0.1)
+
+
+def test_splitting_takes_a_cost_with_curvature_and_passes_over_rows_without_a_limit():
+    inputs, (x, slack, _) = planted(MIXED, batch=(6,), shared="Q A")
+    inputs["b"][::2, 2] = np.inf  # an inequality that is slack
+    sol = solve_cone(**inputs, cones=MIXED)
+    assert sol.method == "splitting" and np.isinf(sol.slack[::2, 2]).all()
+    assert_allclose(sol.x, x, atol=1e-9)
+    assert_allclose(sol.slack[1::2], slack[1::2], atol=1e-9)
+
+
+def test_a_large_matrix_variable_is_differentiated_without_its_hessian():
+    order, rng = 130, np.random.default_rng(0)
+    matrix, change = (half + half.T for half in rng.normal(size=(2, order, order)))
+    n = len(packed(matrix))
+    sol = solve_cone(sp.eye(n), -packed(matrix), -sp.eye(n), np.zeros(n), Cones(psd=[order]))
+
+    def projected(step):
+        values, vectors = np.linalg.eigh(matrix + step * change)
+        return packed(vectors * values.clip(0) @ vectors.T)
+
+    assert_allclose(sol.x, projected(0), atol=1e-9)
+    assert_allclose(sol.jvp(q=-packed(change)).x, (projected(1e-5) - projected(-1e-5)) / 2e-5, atol=1e-6)

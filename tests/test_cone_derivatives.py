@@ -1,14 +1,12 @@
 """The derivatives of `karush.solve_cone`, against finite differences and closed forms."""
 
-import contextlib
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from cone_problems import MIXED, PLACES, SINGLE, outputs, packed, planted
 from numpy.testing import assert_allclose
 
-from karush import Cones, SolveError, Sparse, solve_cone
+from karush import Cones, Sparse, solve_cone
 from karush._cone.operation import make_operation
 
 
@@ -174,7 +172,7 @@ def test_a_tower_of_cones_without_strict_complementarity(tol):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_semidefinite_cone_in_mixed_units_gives_the_same_gradient_or_an_error(seed):
+def test_a_semidefinite_cone_in_mixed_units_gives_the_same_gradient(seed):
     """D S D is semidefinite exactly when S is."""
     rng, (columns, rows) = np.random.default_rng(seed), np.tril_indices(3)
     identity, A = (rows == columns).astype(float), rng.normal(size=(6, 3))
@@ -185,10 +183,8 @@ def test_a_semidefinite_cone_in_mixed_units_gives_the_same_gradient_or_an_error(
         factors = d[rows] * d[columns]
         return solve_cone(None, q, A * factors[:, None], b * factors, Cones(psd=(3,))).vjp([1, 0, 0])["q"]
 
-    np.testing.assert_allclose(gradient(10), gradient(1), atol=1e-6)
-    for unit in (1e2, 3e2, 1e3):
-        with contextlib.suppress(ArithmeticError, SolveError):
-            np.testing.assert_allclose(gradient(unit), gradient(1), rtol=1e-3, atol=1e-5)
+    for unit in (10, 1e2, 3e2, 1e3):
+        assert_allclose(gradient(unit), gradient(1), atol=1e-6)
 
 
 @pytest.mark.parametrize("curved", [False, True])

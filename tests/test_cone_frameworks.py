@@ -55,7 +55,7 @@ def test_torch_maps_and_takes_sparse_tensors_and_single_precision():
     rows = A.float().to_sparse().requires_grad_()
     solution = karush.torch.solve_cone(Q.float(), q.float(), rows, b.float(), SMALL)
     loss(solution).backward()
-    assert solution.dual.dtype == torch.float32 and solution.method == "interior_point"
+    assert solution.dual.dtype == torch.float32 and solution.method == "splitting"
     assert_allclose(rows.grad.to_dense(), expected["A"], rtol=1e-3, atol=1e-3)
 
 

@@ -9,8 +9,8 @@ use pyo3::types::{PyInt, PyIterator, PyList, PyType};
 use crate::convert;
 
 /// The names that a method's code stands for. Of two codes in one batch, the later describes it.
-pub const METHODS: [&str; 5] =
-    ["none", "active_set", "interior_point", "active_set+interior_point", "newton"];
+pub const METHODS: [&str; 6] =
+    ["none", "active_set", "interior_point", "active_set+interior_point", "newton", "splitting"];
 
 /// An array that is on its way to NumPy.
 pub enum Output {

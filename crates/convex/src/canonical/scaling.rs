@@ -57,6 +57,12 @@ impl Scaling {
         scaling
     }
 
+    /// Units that were chosen elsewhere, for a linear solver.
+    pub(crate) fn of_units(sizes: Sizes, variables: Vector, rows: Vector, cost: f64) -> Self {
+        let unit_values = Vector::filled(sizes.constraints(), 1.0);
+        Self { variables, rows, cost, unit_values, unit_gradient: Vector::default() }
+    }
+
     /// Brings the geometric mean of each row and column toward one (Curtis and Reid). Many scalings make the
     /// largest entries one, and Ruiz's method stops at the nearest; this one does not depend on the units given.
     fn even_out(&mut self, sizes: Sizes, cost: &Matrix, rows: &Matrix) {

@@ -1,5 +1,6 @@
 //! The cones that the slacks of a cone program lie in: `Ax + s = b` with `s` in `K`.
 
+pub(crate) mod eigen;
 pub(crate) mod membership;
 pub(crate) mod packing;
 mod projection;
@@ -8,10 +9,10 @@ use std::ops::Range;
 
 use karush_core::{Result, require};
 
-pub use projection::Projection;
+pub(crate) use projection::Projection;
 
-/// The largest order of a semidefinite cone. The limit on memory refuses some smaller ones too.
-pub const MAX_PSD_ORDER: usize = 7000;
+/// The largest order of a semidefinite cone. Its workspace then all but meets the limit on memory.
+pub const MAX_PSD_ORDER: usize = 5900;
 /// The most rows of all the cones together.
 pub const MAX_CONE_ROWS: usize = 1 << 30;
 

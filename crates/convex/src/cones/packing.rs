@@ -1,8 +1,9 @@
-//! Between a symmetric matrix and the rows of its semidefinite cone.
+//! Between a symmetric matrix and the rows of its semidefinite cone, and the product of two matrices.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use faer::{MatMut, MatRef};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 
 use super::triangle;
 
@@ -26,5 +27,33 @@ pub fn pack(matrix: MatRef<'_, f64>, rows: &mut [f64]) {
             *entry = (matrix[(i, j)] + matrix[(j, i)]) * FRAC_1_SQRT_2;
         }
         column[j] = matrix[(j, j)];
+    }
+}
+
+/// `out = left * right`, which is square. At the smallest orders a loop is done before faer has chosen a kernel.
+#[inline]
+pub fn multiply(out: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+    match out.nrows() {
+        2 => multiply_tiny::<2>(out, left, right),
+        3 => multiply_tiny::<3>(out, left, right),
+        4 => multiply_tiny::<4>(out, left, right),
+        _ => matmul(out, Accum::Replace, left, right, 1.0, Par::Seq),
+    }
+}
+
+fn multiply_tiny<const ORDER: usize>(
+    mut out: MatMut<'_, f64>,
+    left: MatRef<'_, f64>,
+    right: MatRef<'_, f64>,
+) {
+    let mut columns = [[0.0; ORDER]; ORDER];
+    for k in 0..left.ncols() {
+        let own: [f64; ORDER] = std::array::from_fn(|i| left[(i, k)]);
+        for (j, column) in columns.iter_mut().enumerate() {
+            *column = std::array::from_fn(|i| column[i] + own[i] * right[(k, j)]);
+        }
+    }
+    for (j, column) in columns.iter().enumerate() {
+        (0..ORDER).for_each(|i| out[(i, j)] = column[i]);
     }
 }

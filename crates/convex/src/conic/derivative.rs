@@ -4,26 +4,18 @@
 //! moves by `-K^-1 r(d)`, with `r(d) = (dQ x + dq + dA'dual, dA x - db)`. Only the symmetric matrix `K` knows
 //! the cones. The slack moves by `-r_y(d) - A dx`.
 
-use karush_core::{Dual, Error, Result, Status, require, threads};
+use karush_core::{Dual, Error, Result, Status, threads};
 use ndarray::{ArrayD, ArrayViewD};
 
-use super::centre::Centre;
-use super::newton::{Newton, Patience};
-use super::shared::{Own, Shared};
+use super::sensitivity::Sensitivity;
+use super::shared::{Own, Shared, Task};
 use super::{ConeOutputs, ConeParts, ConePoint, ConeProgram};
-use crate::canonical::{ConeInstance, Settings};
+use crate::canonical::Settings;
 use crate::qp::data::Data;
 use crate::qp::derivative::direction::Direction;
 use crate::qp::derivative::outer::first_gradients;
 use crate::qp::derivative::stacked::{Site, Stacked};
 use crate::qp::{Cotangent, Operand, Outputs, Point, Tangent};
-
-/// The most entries in the rotated rows of a derivative. With their factorization they take up to 6 GiB.
-const MAX_ENTRIES: usize = 1 << 26;
-/// A point with a larger error is polished before it is differentiated.
-const ACCURATE: f64 = 1e-11;
-/// One whose error stays larger than this is refused: that of its gradient can be a hundred times as large.
-const ACCEPTABLE: f64 = 1e-5;
 
 impl ConeProgram<'_> {
     /// The gradient of `sum(cotangent * outputs)` for every input, in that input's shape. An absent weight is
@@ -147,68 +139,21 @@ impl<'a, 'p> System<'a, 'p> {
             return self.program.solve_polyhedral_linear(&self.at, rows);
         }
         let (shared, items) = (Shared::get(self.program, data, &self.settings)?, data.items());
-        require!(
-            shared.fill.all <= MAX_ENTRIES,
-            "the derivative needs a matrix of {} entries, and the limit is {MAX_ENTRIES}: a semidefinite \
-             cone takes its rows times its variables. The gradient of the value alone has no limit",
-            shared.fill.all
-        );
         let (loader, pieces) = (shared.loader(data, &items), rows.entries.chunks_mut(width).enumerate());
-        threads::for_each(pieces, <(Own, Newton, Centre)>::default, |(own, newton, centre), (index, row)| {
+        threads::for_each(pieces, <(Own, Sensitivity)>::default, |(own, sensitivity), (index, row)| {
             if Stacked::settle_trivial(row) {
                 return Ok(());
             }
-            let Some(instance) = own.load(&shared, &loader, index) else {
+            let Some(instance) = &own.load(&shared, &loader, index) else {
                 return Err(Error::Input("the solution does not come from this problem".into()));
             };
             let (x, dual) = self.point.row(index).split_at(instance.variables());
             let slack = &self.slack.row(index)[x.len()..];
-            match centre.move_to(&instance, x, slack) {
-                true => self.solve_one(
-                    newton,
-                    &shared,
-                    &centre.instance(&instance),
-                    (index, [&centre.origin, slack, dual]),
-                    row,
-                ),
-                false => self.solve_one(newton, &shared, &instance, (index, [x, slack, dual]), row),
-            }
+            let task = Task { instance, shared: &shared, settings: &self.settings };
+            let refusal = sensitivity.solve(task, [x, slack, dual], row)?;
+            refusal.map_or(Ok(()), |why| {
+                Err(Error::Numerical(format!("the derivative of instance {index} {why}")))
+            })
         })
-    }
-
-    fn solve_one(
-        &self,
-        newton: &mut Newton,
-        shared: &Shared,
-        instance: &ConeInstance<'_>,
-        (index, start): (usize, [&[f64]; 3]),
-        row: &mut [f64],
-    ) -> Result<()> {
-        let (layout, scaling, n) = (shared.layout(instance), instance.scaling(), instance.variables());
-        let refused =
-            |cause: &str| Err(Error::Numerical(format!("the derivative of instance {index} {cause}")));
-        newton.start(instance, layout, &self.settings, start);
-        if newton.conditions.lopsided {
-            return refused(
-                "is lost in rounding: rescale the rows and columns of its semidefinite matrix, so that \
-                 its diagonal entries are of one size",
-            );
-        }
-        newton.improve(instance, layout, ACCURATE, Patience::BRIEF)?;
-        newton.improve(instance, layout, 0.1 * ACCEPTABLE, Patience::LONG)?;
-        let Newton { conditions, linear, point, .. } = newton;
-        if point.error > ACCEPTABLE {
-            return refused("needs a more accurate solution; lower tol");
-        }
-        let (cost, (on_variables, on_rows)) = (conditions.units.cost, row.split_at_mut(n));
-        on_variables.iter_mut().zip(scaling.variables.iter()).for_each(|(r, unit)| *r *= cost * unit);
-        on_rows.iter_mut().zip(scaling.rows.iter()).for_each(|(r, factor)| *r *= factor);
-        linear.linearize(instance, layout, &point.projection)?;
-        if !linear.solve(layout, [on_variables, on_rows], point.error)? {
-            return refused("is too ill-conditioned to compute; add curvature to Q, or rescale its cones");
-        }
-        on_variables.iter_mut().enumerate().for_each(|(j, out)| *out = linear.dx[j] * scaling.variables[j]);
-        on_rows.iter_mut().enumerate().for_each(|(i, out)| *out = linear.dy[i] * scaling.rows[i] / cost);
-        Ok(())
     }
 }

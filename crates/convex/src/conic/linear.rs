@@ -12,8 +12,8 @@ use std::sync::OnceLock;
 use karush_core::Result;
 use karush_core::dense::Vector;
 
-use super::conditions::Units;
 use super::rotated::Layout;
+use super::terms::Units;
 use crate::canonical::{ConeInstance, Instance, Matrix, Scaling, Settings, Vectors};
 use crate::cones::Projection;
 use crate::kkt::{Convexity, Linearized, Refiner, Regularization, System, largest};
@@ -25,6 +25,8 @@ const FOLDING: Regularization = Regularization { stiffness: 1e-7, compliance: 1.
 const SETTLED: f64 = 1e-12;
 /// The error in the frames and the weights, as a multiple of that in the conditions.
 const NOISE_GROWTH: f64 = 10.0;
+/// Where a boundary curves sharply, rounding alone can cause this much.
+const AMPLIFIED: f64 = 1e-9;
 /// A smaller weight comes from a multiplier that no tolerance tells from zero.
 const FAINT: f64 = 1e-8;
 const MAX_CORRECTIONS: usize = 20;
@@ -71,13 +73,8 @@ impl Linearization {
         let added = layout.lifted.iter().map(|&block| 1.0 / given.rows[layout.blocks[block].rows.start]);
         let units_of_all = given.variables[..instance.variables()].iter().copied().chain(added);
         variables.iter_mut().zip(units_of_all).for_each(|(out, unit)| *out = unit);
-        self.rotated.scaling = OnceLock::from(Scaling {
-            variables,
-            rows: given.rows.clone(),
-            cost: units.cost,
-            unit_values: Vector::filled(sizes.constraints(), 1.0),
-            unit_gradient: Vector::default(),
-        });
+        self.rotated.scaling =
+            OnceLock::from(Scaling::of_units(sizes, variables, given.rows.clone(), units.cost));
     }
 
     /// Linearizes where `projection` was taken.
@@ -121,7 +118,9 @@ impl Linearization {
         self.factor(FOLDING)?;
         self.pose(layout, 1.0, rhs);
         let noise = NOISE_GROWTH * noise.max(SETTLED);
-        let solved = self.refine() <= noise || self.solve_singular(layout, noise)?;
+        let solved = self.refine() <= noise
+            || self.solve_singular(layout, noise)?
+            || (noise < AMPLIFIED && self.solve_singular(layout, AMPLIFIED)?);
         self.read(layout);
         Ok(solved)
     }

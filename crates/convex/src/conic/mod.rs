@@ -3,16 +3,21 @@
 //! Without its cones, such a batch has the inputs and the Lagrangian of a QP with equalities `Ax = b`.
 //! So that QP's code checks the shapes, finds the sparsity and sums the gradients.
 
-mod centre;
 mod conditions;
 mod derivative;
+mod fill;
+mod focus;
 mod linear;
 mod newton;
 mod polish;
 mod polyhedral;
 mod rotated;
+mod sensitivity;
 mod shared;
 mod solve;
+mod solver;
+mod splitting;
+mod terms;
 
 use karush_core::{Result, Status, require};
 use ndarray::{ArrayBase, ArrayD, ArrayViewD, Dimension};

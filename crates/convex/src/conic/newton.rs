@@ -9,8 +9,8 @@ use karush_core::{Result, interrupt};
 
 use super::conditions::{Conditions, Iterate};
 use super::linear::Linearization;
-use super::rotated::Layout;
-use crate::canonical::{ConeInstance, Settings};
+use super::shared::Task;
+use crate::canonical::ConeInstance;
 use crate::kkt::Regularization;
 
 /// The regularization as a share of the error, and its least value.
@@ -56,42 +56,46 @@ pub struct Newton {
     /// The best point so far.
     pub point: Iterate,
     trial: Iterate,
-    least_damping: f64,
+    /// Whether `linear` has this instance. Its layout may be large, so that waits for the first step.
+    is_loaded: bool,
 }
 
 impl Newton {
     /// Starts from an `x`, a slack and a dual in the caller's units.
-    pub fn start(
-        &mut self,
-        instance: &ConeInstance<'_>,
-        layout: &Layout,
-        settings: &Settings,
-        point: [&[f64]; 3],
-    ) {
-        // Less would let the multipliers of dependent rows chase the rounding of the data.
-        self.least_damping = LEAST_DAMPING.max(settings.noise());
+    pub fn start(&mut self, instance: &ConeInstance<'_>, point: [&[f64]; 3]) {
         self.conditions.start(instance, point, &mut self.point);
-        self.linear.load(instance, layout, self.conditions.units);
+        self.is_loaded = false;
+    }
+
+    /// Linearizes the conditions at the best point.
+    pub fn linearize(&mut self, task: Task<'_>) -> Result<()> {
+        if !std::mem::replace(&mut self.is_loaded, true) {
+            self.linear.load(task.instance, task.layout(), self.conditions.terms.units);
+        }
+        self.linear.linearize(task.instance, task.layout(), &self.point.projection)
+    }
+
+    /// Whether the cost is convex. It ends the use of the last linearization.
+    pub fn is_convex(&mut self, task: Task<'_>) -> Result<bool> {
+        if !self.is_loaded {
+            self.linearize(task)?;
+        }
+        self.linear.is_convex(task.settings)
     }
 
     /// Lowers the error toward `goal` until it stalls. Returns how many factorizations it made.
-    pub fn improve(
-        &mut self,
-        instance: &ConeInstance<'_>,
-        layout: &Layout,
-        goal: f64,
-        patience: Patience,
-    ) -> Result<u32> {
+    pub fn improve(&mut self, task: Task<'_>, goal: f64, patience: Patience) -> Result<u32> {
+        // Less would let the multipliers of dependent rows chase the rounding of the data.
+        let least_damping = LEAST_DAMPING.max(task.settings.noise());
         let (mut damping, mut stalls) = (DAMPING, 0);
         for spent in 0..patience.steps {
             if self.point.error <= goal || self.point.error > LOST {
                 return Ok(spent);
             }
-            self.linear.linearize(instance, layout, &self.point.projection)?;
-            self.linear
-                .factor(Regularization::even((damping * self.point.error).max(self.least_damping), 1.0))?;
+            self.linearize(task)?;
+            self.linear.factor(Regularization::even((damping * self.point.error).max(least_damping), 1.0))?;
             let at_rounding = self.point.error <= ROUNDING;
-            let mut left = self.advance(instance, layout, if at_rounding { 0 } else { MAX_HALVINGS })?;
+            let mut left = self.advance(task, if at_rounding { 0 } else { MAX_HALVINGS })?;
             if left > patience.slow {
                 stalls += 1;
                 if at_rounding || stalls == patience.stalls {
@@ -100,19 +104,19 @@ impl Newton {
                 damping *= patience.caution;
             }
             while left <= FAST && self.point.error > goal {
-                left = self.advance(instance, layout, 0)?;
+                left = self.advance(task, 0)?;
             }
         }
         Ok(patience.steps)
     }
 
     /// Steps with the last factorization if that helps. Returns the share of the error that is left.
-    fn advance(&mut self, instance: &ConeInstance<'_>, layout: &Layout, halvings: i32) -> Result<f64> {
+    fn advance(&mut self, task: Task<'_>, halvings: i32) -> Result<f64> {
         let Self { conditions, linear, point, trial, .. } = self;
-        linear.solve_roughly(layout, -1.0, [&point.stationarity, &point.feasibility]);
+        linear.solve_roughly(task.layout(), -1.0, [&point.stationarity, &point.feasibility]);
         for share in (0..=halvings).map(|count| 0.5f64.powi(count)) {
             interrupt::check()?;
-            conditions.step(instance, point, share, [&linear.dx, &linear.dy], trial);
+            conditions.step(task.instance, point, share, [&linear.dx, &linear.dy], trial);
             if trial.error < point.error {
                 std::mem::swap(point, trial);
                 return Ok(point.error / trial.error);

@@ -1,15 +1,13 @@
 //! The rows of `A` in the frames of a [`Projection`], where each has a weight of its own.
-//!
-//! A column that meets a semidefinite cone or one of three rows fills that cone's rows. A second-order cone
-//! fills only its first, and gains a variable without cost that moves the others along their free direction.
 
-use std::ops::Range;
 use std::sync::Arc;
 
+use karush_core::dense::Table;
 use karush_core::{Result, interrupt};
 
+use super::fill::{Fill, Run, runs};
 use crate::canonical::{ConeInstance, Matrix, Pattern, Sizes};
-use crate::cones::{Block, Cones, Kind, Projection};
+use crate::cones::{Block, Kind, Projection};
 use crate::kkt::Analysis;
 
 /// A block with more rows takes long enough to rotate that reading the clock is free.
@@ -17,59 +15,14 @@ const SLOW_BLOCK: usize = 1000;
 /// The entries of a large matrix.
 const LARGE: usize = 1 << 16;
 
-/// How many entries the rotated rows have.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Fill {
-    pub all: usize,
-    /// Those in the rows of semidefinite cones.
-    pub semidefinite: usize,
-}
-
-impl Fill {
-    /// For a matrix `A` with this pattern, or a dense one.
-    pub fn new(cones: &Cones, variables: usize, pattern: Option<&Pattern>) -> Self {
-        let (blocks, every): (Vec<_>, Vec<_>) = (cones.blocks().collect(), (0..cones.rows()).collect());
-        let mut fill = Self::default();
-        for j in 0..variables {
-            let rows = pattern.map_or(&every[..], |pattern| &pattern.rows[pattern.column(j)]);
-            for Run { block, entries } in runs(&blocks, rows) {
-                let Block { kind, rows } = &blocks[block];
-                fill.all += if is_filled(*kind) { rows.len() } else { entries.len() };
-                fill.semidefinite += if matches!(kind, Kind::Psd(_)) { rows.len() } else { 0 };
-            }
-        }
-        fill
-    }
-}
-
-/// The entries of one column that lie in one block.
-struct Run {
-    block: usize,
-    entries: Range<usize>,
-}
-
-/// Groups ascending `rows` by block.
-fn runs(blocks: &[Block], rows: &[usize]) -> impl Iterator<Item = Run> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let (start, &first) = (end, rows.get(end)?);
-        let block = blocks.partition_point(|block| block.rows.end <= first);
-        end += rows[start..].partition_point(|&row| row < blocks[block].rows.end);
-        Some(Run { block, entries: start..end })
-    })
-}
-
-fn is_filled(kind: Kind) -> bool {
-    matches!(kind, Kind::Psd(_) | Kind::Exponential | Kind::Power(_))
-}
-
 /// The patterns of the rotated problem, and their analysis.
 pub struct Layout {
     pub sizes: Sizes,
     pub analysis: Analysis,
     pub blocks: Vec<Block>,
-    /// The blocks that are second-order cones. Each has one of the last variables.
+    /// The blocks that are lifted. Each has one of the last variables.
     pub lifted: Vec<usize>,
+    filled: Vec<bool>,
     /// The runs of each column of `A`.
     runs: Vec<Vec<Run>>,
     /// `0..m`: the rows of a dense column.
@@ -82,20 +35,21 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(instance: &ConeInstance<'_>) -> Self {
+    pub fn new(instance: &ConeInstance<'_>, Fill { filled, .. }: &Fill) -> Self {
         let (blocks, every): (Vec<_>, Vec<_>) =
             (instance.cones.blocks().collect(), (0..instance.cones.rows()).collect());
-        let lifted: Vec<_> = (0..blocks.len()).filter(|&k| blocks[k].kind == Kind::SecondOrder).collect();
+        let lifted: Vec<_> =
+            (0..blocks.len()).filter(|&k| blocks[k].kind.is_curved() && !filled[k]).collect();
         let (mut pattern, mut all_runs) = (Pattern { starts: vec![0], rows: Vec::new() }, Vec::new());
         for j in 0..instance.variables() {
             let rows = column(instance.rows, &every, j).0;
             all_runs.push(runs(&blocks, rows).collect::<Vec<_>>());
             for run in &all_runs[j] {
                 let (block, rows) = (&blocks[run.block], &rows[run.entries.clone()]);
-                if block.kind == Kind::SecondOrder && rows[0] != block.rows.start {
+                if block.kind.is_curved() && !filled[run.block] && rows[0] != block.rows.start {
                     pattern.rows.push(block.rows.start);
                 }
-                pattern.rows.extend(if is_filled(block.kind) { &every[block.rows.clone()] } else { rows });
+                pattern.rows.extend(if filled[run.block] { &every[block.rows.clone()] } else { rows });
             }
             pattern.starts.push(pattern.rows.len());
         }
@@ -103,30 +57,17 @@ impl Layout {
             pattern.rows.extend(blocks[block].rows.clone().skip(1));
             pattern.starts.push(pattern.rows.len());
         }
-        let variables = instance.variables() + lifted.len();
-        let dense = 2 * pattern.rows.len() >= every.len() * variables;
-        // Beside large dense rows, a sparse cost would only prompt a long search for an ordering.
-        let swamped = dense && pattern.rows.len() > LARGE && variables <= 2 * every.len();
-        let cost = match instance.cost {
-            Matrix::Sparse(pattern, values) if !swamped => {
-                let mut starts = pattern.starts.clone();
-                starts.resize(variables + 1, values.len());
-                Some(Arc::new(Pattern { starts, rows: pattern.rows.clone() }))
-            }
-            _ => None,
+        let sizes = Sizes {
+            variables: instance.variables() + lifted.len(),
+            inequalities: every.len(),
+            ..Sizes::default()
         };
-        let sizes = Sizes { variables, inequalities: every.len(), equalities: 0, bounded: false };
-        Self {
-            sizes,
-            analysis: Analysis::default(),
-            blocks,
-            lifted,
-            runs: all_runs,
-            every,
-            rows: Arc::new(pattern),
-            dense,
-            cost,
-        }
+        let dense = 2 * pattern.rows.len() >= every.len() * sizes.variables;
+        // Beside large dense rows, a sparse cost would only prompt a long search for an ordering.
+        let swamped = dense && pattern.rows.len() > LARGE && sizes.variables <= 2 * every.len();
+        let cost = widened(instance.cost, sizes.variables).filter(|_| !swamped);
+        let (analysis, filled, rows) = (Analysis::default(), filled.clone(), Arc::new(pattern));
+        Self { sizes, analysis, blocks, lifted, filled, runs: all_runs, every, rows, dense, cost }
     }
 
     /// Writes `Q`, with zeros for the added variables.
@@ -153,12 +94,28 @@ impl Layout {
             return (0..width).try_for_each(|j| self.push_column(matrix, j, projection, values));
         }
         let table = out.make_dense();
+        if self.lifted.is_empty() {
+            matrix.write_table(height, table);
+            return self.rotate_table(projection, table);
+        }
         table.reset(width, height);
         for (j, span) in self.rows.spans().enumerate() {
             spare.clear();
             self.push_column(matrix, j, projection, spare)?;
             let column = table.row_mut(j);
             self.rows.rows[span].iter().zip(&*spare).for_each(|(&i, value)| column[i] = *value);
+        }
+        Ok(())
+    }
+
+    /// Rotates the columns in place. Rows of weight zero are dropped anyway, so a block of those is passed over.
+    fn rotate_table(&self, projection: &mut Projection, table: &mut Table) -> Result<()> {
+        for (index, block) in self.blocks.iter().enumerate().filter(|(index, _)| self.filled[*index]) {
+            if projection.weights[block.rows.clone()].iter().any(|weight| *weight != 0.0) {
+                for j in 0..self.sizes.variables {
+                    rotate_block(projection, index, block, &mut table.row_mut(j)[block.rows.clone()])?;
+                }
+            }
         }
         Ok(())
     }
@@ -179,10 +136,10 @@ impl Layout {
             let (block, start) = (&self.blocks[run.block], out.len());
             let (rows, values) = (&rows[run.entries.clone()], &values[run.entries.clone()]);
             let entries = rows.iter().map(|row| row - block.rows.start).zip(values);
-            if is_filled(block.kind) {
+            if self.filled[run.block] {
                 out.resize(start + block.rows.len(), 0.0);
                 entries.for_each(|(i, value)| out[start + i] = *value);
-                projection.rotate(run.block, block.kind, &mut out[start..]);
+                rotate_block(projection, run.block, block, &mut out[start..])?;
             } else if block.kind == Kind::SecondOrder {
                 let first_row = projection.first_row(run.block);
                 out.push(entries.map(|(i, value)| first_row[i] * value).sum());
@@ -190,12 +147,23 @@ impl Layout {
             } else {
                 out.extend(values);
             }
-            if block.rows.len() > SLOW_BLOCK && is_filled(block.kind) {
-                interrupt::check()?;
-            }
         }
         Ok(())
     }
+}
+
+#[inline]
+fn rotate_block(projection: &mut Projection, index: usize, block: &Block, part: &mut [f64]) -> Result<()> {
+    projection.rotate(index, block.kind, part);
+    if part.len() > SLOW_BLOCK { interrupt::check() } else { Ok(()) }
+}
+
+/// The pattern of a sparse matrix, with empty columns up to this number.
+fn widened(matrix: &Matrix, columns: usize) -> Option<Arc<Pattern>> {
+    let Matrix::Sparse(pattern, values) = matrix else { return None };
+    let mut starts = pattern.starts.clone();
+    starts.resize(columns + 1, values.len());
+    Some(Arc::new(Pattern { starts, rows: pattern.rows.clone() }))
 }
 
 /// The rows and the values of column `j`.

@@ -7,10 +7,12 @@ use karush_core::batch::Items;
 use karush_core::dense::Vector;
 
 use super::ConeProgram;
-use super::rotated::{Fill, Layout};
+use super::fill::Fill;
+use super::rotated::Layout;
 use crate::canonical::{ConeInstance, ConeScaling, Matrix, Settings};
 use crate::cones::Cones;
 use crate::interior::ConeAnalysis;
+use crate::kkt::Analysis;
 use crate::qp::data::Data;
 use crate::qp::load::Loader;
 use crate::qp::structure::Structure;
@@ -20,7 +22,11 @@ use crate::qp::{Cache, Parts};
 pub struct Shared {
     pub cones: Cones,
     pub analysis: ConeAnalysis,
+    /// That of `[Q A'; A 0]` as it stands.
+    pub plain: Analysis,
     pub fill: Fill,
+    /// How many steps of splitting take as long as Newton's method.
+    pub newton_price: f64,
     structure: Structure,
     noise: f64,
     cost: Option<Matrix>,
@@ -45,10 +51,13 @@ impl Shared {
         let (mut structure, items) = (Structure::new(data, false), data.items());
         structure.true_equalities = cones.zero;
         let (cost, rows) = Loader { dims: data.dims, structure: &structure, items: &items, noise }.shared();
+        let fill = Fill::new(cones, data.dims.variables, structure.rows.as_ref().map(|rows| &*rows.pattern));
         Self {
             cones: cones.clone(),
             analysis: ConeAnalysis::default(),
-            fill: Fill::new(cones, data.dims.variables, structure.rows.as_ref().map(|rows| &*rows.pattern)),
+            plain: Analysis::default(),
+            newton_price: fill.newton_price(cones),
+            fill,
             finite: cost.iter().chain(&rows).all(Matrix::is_finite),
             structure,
             noise,
@@ -59,13 +68,28 @@ impl Shared {
         }
     }
 
-    /// The patterns of the linearized conditions. They are built on first use, as they may be large.
-    pub fn layout(&self, instance: &ConeInstance<'_>) -> &Layout {
-        self.layout.get_or_init(|| Layout::new(instance))
+    /// Whether the matrices of `instance`, and their units, are those of the whole batch.
+    pub fn has_matrices_of(&self, instance: &ConeInstance<'_>) -> bool {
+        std::ptr::eq(instance.scaling, &self.scaling)
     }
 
     pub fn loader<'a>(&'a self, data: &Data<'_>, items: &'a Parts<Items<'a>>) -> Loader<'a> {
         Loader { dims: data.dims, structure: &self.structure, items, noise: self.noise }
+    }
+}
+
+/// One instance, and what it must reach.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub instance: &'a ConeInstance<'a>,
+    pub shared: &'a Shared,
+    pub settings: &'a Settings,
+}
+
+impl<'a> Task<'a> {
+    /// The patterns of the linearized conditions. They are built on first use, as they may be large.
+    pub fn layout(self) -> &'a Layout {
+        self.shared.layout.get_or_init(|| Layout::new(self.instance, &self.shared.fill))
     }
 }
 

@@ -1,15 +1,13 @@
 //! The forward pass over a batch.
 
-use karush_core::batch::{Input, Items, Tuple, zeros};
+use karush_core::batch::{Input, Tuple, zeros};
 use karush_core::{Result, Status, require, threads};
 use ndarray::{ArrayD, Axis, Slice};
 
-use super::centre::Centre;
-use super::polish::{Polisher, Task};
-use super::shared::{Own, Shared};
+use super::shared::{Own, Shared, Task};
+use super::solver::{Method, Solver};
 use super::{ConeProgram, ConeSolution};
-use crate::canonical::{ConeAnswer, ConeCertifier, ConeInstance, Settings};
-use crate::interior::ConeInterior;
+use crate::canonical::ConeAnswer;
 use crate::qp::Certificate;
 use crate::qp::data::Data;
 
@@ -28,13 +26,20 @@ impl ConeProgram<'_> {
         if data.count > 0 {
             let (shared, items) = (Shared::get(self, &data, &settings)?, data.items());
             let warm = warm.as_ref().map(|inputs| inputs.each_ref().map(|input| input.over(&data.batch)));
-            let (loader, job) = (shared.loader(&data, &items), Job { shared: &shared, settings, warm });
+            let loader = shared.loader(&data, &items);
             let rows = points.as_slice_mut().expect("a new array is contiguous").chunks_mut(n + 2 * m);
             let pieces = rows.zip(&mut endings).enumerate();
-            let invalid = Ending { status: Status::Invalid, residual: f64::INFINITY, ..Ending::default() };
-            threads::for_each(pieces, <(Own, Workspace)>::default, |(own, space), (k, (row, ending))| {
-                let instance = own.load(&shared, &loader, k);
-                *ending = instance.map_or(Ok(invalid), |instance| job.run(space, &instance, k, row))?;
+            threads::for_each(pieces, <(Own, Solver)>::default, |(own, solver), (k, (row, ending))| {
+                let warm = warm.as_ref().map(|warm| warm.each_ref().map(|items| items.get(k)));
+                *ending = match &own.load(&shared, &loader, k) {
+                    Some(instance) => solve_into(
+                        row,
+                        solver,
+                        Task { instance, shared: &shared, settings: &settings },
+                        warm,
+                    )?,
+                    None => Ending::at_once(Status::Invalid),
+                };
                 Ok(())
             })?;
         }
@@ -64,11 +69,7 @@ impl ConeProgram<'_> {
     /// Sets the proofs aside, and applies `on_failure`.
     fn conclude(&self, [x, slack, dual]: [ArrayD<f64>; 3], endings: &ArrayD<Ending>) -> Result<ConeSolution> {
         let status = endings.map(|ending| ending.status);
-        let method = match endings.iter().map(|ending| ending.by_path).max() {
-            None => "none",
-            Some(false) => "newton",
-            Some(true) => "interior_point",
-        };
+        let method = endings.iter().map(|ending| ending.method).max().unwrap_or_default().name();
         let certificate = Certificate::new(&status, &x, |keep| keep(&dual));
         let mut outputs = [x, endings.map(|ending| ending.value), slack, dual];
         self.options.on_failure.apply(&status, &mut outputs)?;
@@ -86,115 +87,33 @@ struct Ending {
     value: f64,
     residual: f64,
     iterations: u32,
-    /// Whether it needed more than its warm start.
-    by_path: bool,
+    method: Method,
 }
 
-#[derive(Default)]
-struct Workspace {
-    recentring: Recentring,
-    interior: ConeInterior,
-    answer: ConeAnswer,
-    polisher: Polisher,
-}
-
-/// What a second solve, around a far point, needs besides.
-#[derive(Default)]
-struct Recentring {
-    centre: Centre,
-    first: ConeAnswer,
-    certifier: ConeCertifier,
-}
-
-struct Job<'a> {
-    shared: &'a Shared,
-    settings: Settings,
-    warm: Option<[Items<'a>; 3]>,
-}
-
-impl Job<'_> {
-    /// Solves one instance into `(x, slack, dual)`. If it fails, its proof is left there.
-    fn run(
-        &self,
-        space: &mut Workspace,
-        instance: &ConeInstance<'_>,
-        index: usize,
-        out: &mut [f64],
-    ) -> Result<Ending> {
-        let (x, rest) = out.split_at_mut(instance.variables());
-        let (slack, dual) = rest.split_at_mut(instance.cones.rows());
-        if let Some(row) = instance.b.iter().position(|&limit| limit == f64::NEG_INFINITY) {
-            dual[row] = 1.0;
-            return Ok(Ending { status: Status::Infeasible, residual: f64::INFINITY, ..Ending::default() });
-        }
-        let warm = self.warm.as_ref().map(|warm| warm.each_ref().map(|items| items.get(index)));
-        let mut by_path = self.settle(space, instance, warm, self.settings)?;
-        if space.answer.status == Status::Solved {
-            let mut recentring = std::mem::take(&mut space.recentring);
-            by_path |= self.recentre(space, instance, &mut recentring)?;
-            space.recentring = recentring;
-        }
-        let answer = &space.answer;
-        for (out, found) in [(x, &answer.x), (slack, &answer.s), (dual, &answer.z)] {
-            out.copy_from_slice(&found[..out.len()]);
-        }
-        let iterations = answer.iterations;
-        Ok(Ending {
-            status: answer.status,
-            value: answer.objective,
-            residual: answer.residual,
-            iterations,
-            by_path,
-        })
+impl Ending {
+    /// For an instance that needs no solver.
+    fn at_once(status: Status) -> Self {
+        Self { status, residual: f64::INFINITY, ..Self::default() }
     }
+}
 
-    /// Solves from `warm`, and else along the path. Returns whether that was needed.
-    fn settle(
-        &self,
-        Workspace { interior, answer, polisher, .. }: &mut Workspace,
-        instance: &ConeInstance<'_>,
-        warm: Option<[&[f64]; 3]>,
-        settings: Settings,
-    ) -> Result<bool> {
-        let task = Task { instance, shared: self.shared, settings: &settings };
-        answer.reset(instance);
-        let spent = polisher.begin(task, warm, answer)?;
-        let by_path = answer.status == Status::NotConverged;
-        if by_path {
-            let settings = Settings { max_iter: settings.max_iter.map(|most| most - spent), ..settings };
-            let mut polish = |answer: &mut ConeAnswer| polisher.polish(task, answer);
-            interior.solve(instance, &settings, &self.shared.analysis, &mut polish, answer)?;
-            if answer.status == Status::Solved {
-                polish(answer)?;
-            }
-        }
-        answer.iterations += spent;
-        Ok(by_path)
+/// Solves one instance into `(x, slack, dual)`. If it fails, its proof is left there.
+fn solve_into(
+    out: &mut [f64],
+    solver: &mut Solver,
+    task: Task<'_>,
+    warm: Option<[&[f64]; 3]>,
+) -> Result<Ending> {
+    let (x, rest) = out.split_at_mut(task.instance.variables());
+    let (slack, dual) = rest.split_at_mut(task.instance.cones.rows());
+    if let Some(row) = task.instance.b.iter().position(|&limit| limit == f64::NEG_INFINITY) {
+        dual[row] = 1.0;
+        return Ok(Ending::at_once(Status::Infeasible));
     }
-
-    /// Solves again around a solution that is far from the origin, and keeps the first unless that succeeds.
-    /// Returns whether it followed a path.
-    fn recentre(
-        &self,
-        space: &mut Workspace,
-        given: &ConeInstance<'_>,
-        recentring: &mut Recentring,
-    ) -> Result<bool> {
-        let Recentring { centre, first, certifier } = recentring;
-        if !centre.move_to(given, &space.answer.x, &space.answer.s) {
-            return Ok(false);
-        }
-        std::mem::swap(first, &mut space.answer);
-        let max_iter = self.settings.max_iter.map(|most| most.saturating_sub(first.iterations));
-        let (warm, settings) =
-            ([&centre.origin[..], &first.s, &first.z], Settings { max_iter, ..self.settings });
-        let by_path = self.settle(space, &centre.instance(given), Some(warm), settings)?;
-        let (iterations, answer) = (first.iterations + space.answer.iterations, &mut space.answer);
-        answer.x.iter_mut().zip(first.x.iter()).for_each(|(step, x)| *step += x);
-        if answer.status != Status::Solved || certifier.judge(given, answer, settings.tol) > settings.tol {
-            std::mem::swap(first, answer);
-        }
-        answer.iterations = iterations;
-        Ok(by_path)
+    let (answer, method) = solver.solve(task, warm)?;
+    for (out, found) in [x, slack, dual].into_iter().zip(answer.point()) {
+        out.copy_from_slice(&found[..out.len()]);
     }
+    let ConeAnswer { status, objective: value, residual, iterations, .. } = *answer;
+    Ok(Ending { status, value, residual, iterations, method })
 }

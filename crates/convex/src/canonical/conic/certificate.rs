@@ -7,13 +7,15 @@
 //! Those errors say how little the data must change for the point to be a solution. Without a strict interior
 //! the optimal value can change by their square root, so the duality gap has a limit of its own.
 
+use std::ops::Range;
+
 use karush_core::Status;
 use karush_core::dense::{Vector, dot};
 
 use super::{ConeAnswer, ConeInstance, Expected};
 use crate::canonical::certificate::ratio;
-use crate::cones::Kind;
 use crate::cones::membership::{Membership, Side};
+use crate::cones::{Block, Kind};
 use crate::kkt::{fold_pairs, larger, largest};
 
 /// The share of its expected size that each equation, and the objective, count as.
@@ -31,6 +33,11 @@ const GAP_ALLOWANCE: f64 = 1e3;
 const ON_BOUNDARY: f64 = 1e-12;
 /// The share of its terms by which an equation of a certificate may be off.
 const ROUNDING: f64 = 1e-13;
+
+/// A proof that is nearer than this to a curved boundary could owe its place in the cone to rounding. Moving
+/// along that boundary by the root of the rounding would then gain this share of its terms for nothing.
+const SHALLOW: f64 = 1e-11;
+const UNEARNED: f64 = 1e-5;
 
 /// Evaluates the optimality conditions and certificates.
 #[derive(Debug, Default)]
@@ -151,7 +158,8 @@ impl ConeCertifier {
         let terms = instance.b.iter().zip(z).filter(|(_, z)| **z != 0.0).map(|(b, z)| b * z);
         let (gain, size) = terms.fold((0.0, 0.0), |(gain, size), term| (gain - term, size + term.abs()));
         let least = length * FLOOR * pull / scaling.cost;
-        if !(gain > tol * (size + least) && self.is_member(instance, Side::Dual, z)) {
+        let unearned = self.unearned(instance, Side::Dual, z, |rows| largest(&instance.b[rows]));
+        if !(gain > tol * (size + least) + unearned && self.is_member(instance, Side::Dual, z)) {
             return f64::INFINITY;
         }
         self.clear(instance);
@@ -183,7 +191,10 @@ impl ConeCertifier {
         let (scaling, gain) = (instance.scaling(), -dot(instance.q, x));
         let size = instance.q.iter().zip(x).map(|(q, x)| (q * x).abs()).sum::<f64>();
         let least = FLOOR * reach(instance, x) * expected.force.min(expected.slope) / scaling.cost;
-        if !(gain > tol * (size + least) && self.is_member(instance, Side::Primal, s)) {
+        let (length, force) = (expected.length.max(expected.forced), expected.force.max(expected.slope));
+        let unearned =
+            self.unearned(instance, Side::Primal, s, |rows| scaling.rows[rows.start] * force / scaling.cost);
+        if !(gain > tol * (size + least) + unearned && self.is_member(instance, Side::Primal, s)) {
             return f64::INFINITY;
         }
         self.evaluate(instance, x);
@@ -192,20 +203,36 @@ impl ConeCertifier {
         }
         let crossing = beyond_rounding(&self.values, &self.value_sizes, &scaling.rows);
         let bending = beyond_rounding(&self.gradient, &self.gradient_sizes, &scaling.variables);
-        let (length, force) = (expected.length.max(expected.forced), expected.force.max(expected.slope));
         (force * crossing / scaling.cost + length * bending) / gain
+    }
+
+    /// The gain that a proof may have only by rounding. `worth` gives that of a unit in some rows.
+    fn unearned(
+        &mut self,
+        instance: &ConeInstance<'_>,
+        side: Side,
+        proof: &[f64],
+        worth: impl Fn(Range<usize>) -> f64,
+    ) -> f64 {
+        let is_shallow = |block: &Block| {
+            block.kind.is_curved() && !self.is_inside(block.kind, side, &proof[block.rows.clone()], -SHALLOW)
+        };
+        let shallow = instance.cones.blocks().filter(is_shallow);
+        UNEARNED * shallow.map(|Block { rows, .. }| largest(&proof[rows.clone()]) * worth(rows)).sum::<f64>()
     }
 
     /// Whether each block of `point` is in its cone, but for rounding.
     fn is_member(&mut self, instance: &ConeInstance<'_>, side: Side, point: &[f64]) -> bool {
-        instance.cones.blocks().all(|block| {
-            let part = &point[block.rows];
-            let size = if block.kind.is_curved() { largest(part) } else { 0.0 };
-            self.shifted.clear();
-            self.shifted.extend(part.iter().map(|entry| if size > 0.0 { entry / size } else { *entry }));
-            block.kind.add_center(if size > 0.0 { ON_BOUNDARY } else { 1e-150 }, &mut self.shifted);
-            self.membership.is_inside(block.kind, side, &self.shifted)
-        })
+        instance.cones.blocks().all(|block| self.is_inside(block.kind, side, &point[block.rows], ON_BOUNDARY))
+    }
+
+    /// Whether `part` is in its cone once it has moved inward by this share of its size, if the cone is curved.
+    fn is_inside(&mut self, kind: Kind, side: Side, part: &[f64], inward: f64) -> bool {
+        let size = if kind.is_curved() { largest(part) } else { 0.0 };
+        self.shifted.clear();
+        self.shifted.extend(part.iter().map(|entry| if size > 0.0 { entry / size } else { *entry }));
+        kind.add_center(if size > 0.0 { inward } else { 1e-150 }, &mut self.shifted);
+        self.membership.is_inside(kind, side, &self.shifted)
     }
 
     fn clear(&mut self, instance: &ConeInstance<'_>) {

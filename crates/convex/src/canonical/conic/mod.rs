@@ -80,6 +80,11 @@ pub struct ConeAnswer {
 }
 
 impl ConeAnswer {
+    /// Its `x`, slack and dual.
+    pub fn point(&self) -> [&[f64]; 3] {
+        [&self.x, &self.s, &self.z]
+    }
+
     /// Becomes the origin, not converged.
     pub fn reset(&mut self, instance: &ConeInstance<'_>) {
         self.x.reset(instance.variables(), 0.0);

@@ -27,6 +27,8 @@ pub struct ConeScaling {
     pub(crate) unit_gradient: Vector,
     /// The runs of rows that share a factor.
     pub(crate) groups: Vec<(Kind, Range<usize>)>,
+    /// The diagonal of `Q` in the variables' units, without the factor on the cost.
+    pub(crate) curvatures: Vec<f64>,
     /// Whether `Q` has an entry that is not zero.
     pub(crate) curved: bool,
 }
@@ -60,8 +62,23 @@ impl ConeScaling {
             *unit = if *unit > 0.0 { 1.0 / (variable * balanced.cost) } else { 0.0 };
         }
         let curved = largest(&balanced.unit_gradient) > 0.0;
+        let curvatures =
+            (0..sizes.variables).map(|j| cost.diagonal(j) * balanced.variables[j].powi(2)).collect();
         let Scaling { variables, cost, .. } = balanced;
-        Self { variables, rows: factors, cost, unit_values, unit_gradient, groups, curved }
+        Self { variables, rows: factors, cost, unit_values, unit_gradient, groups, curvatures, curved }
+    }
+
+    /// Multiplies the unit of variable `j`.
+    pub(crate) fn stretch_variable(&mut self, j: usize, by: f64) {
+        self.variables[j] *= by;
+        self.unit_gradient[j] /= by;
+        self.curvatures[j] *= by * by;
+    }
+
+    /// Multiplies the factor on row `i`. The rows of a group must all change alike.
+    pub(crate) fn stretch_row(&mut self, i: usize, by: f64) {
+        self.rows[i] *= by;
+        self.unit_values[i] /= by;
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Projection {
     pub slack: Vec<f64>,
     /// The projection of `v` onto `K*`.
     pub dual: Vec<f64>,
-    /// The weight of each row, once [rotated](Self::rotate).
+    /// The weight of each row, once rotated.
     pub weights: Vec<f64>,
     frames: Vec<f64>,
     /// Where the frame of each block starts, and where the last ends.
@@ -44,7 +44,7 @@ impl Projection {
     /// Splits `v`, whose entries must be finite. A `guess` of the slack changes only the time.
     pub fn project(&mut self, cones: &Cones, v: &[f64], guess: &[f64]) {
         for part in [&mut self.slack, &mut self.dual, &mut self.weights] {
-            part.resize(cones.rows(), 0.0);
+            part.resize(v.len(), 0.0);
         }
         refill(&mut self.starts, 1, 0);
         cones.blocks().for_each(|block| {
@@ -83,8 +83,8 @@ impl Projection {
 
     /// Writes a vector over the rows of block number `index` in that block's frame.
     ///
-    /// A second-order cone changes only its first row, so that a sparse matrix stays sparse. Its other rows
-    /// share one weight, which does not apply along the rest of [`Projection::first_row`].
+    /// The rows of a second-order cone after the first share one weight, and so need no basis. They only lose
+    /// their part along the rest of [`Projection::first_row`], where that weight does not apply.
     #[inline]
     pub fn rotate(&mut self, index: usize, kind: Kind, vector: &mut [f64]) {
         let frame = &self.frames[self.starts[index]..self.starts[index + 1]];
@@ -105,6 +105,16 @@ impl Projection {
             Kind::SecondOrder => second_order::rotate_back(frame, vector),
             Kind::Psd(order) => psd::rotate_back(order, frame, vector, &mut self.scratch),
             Kind::Exponential | Kind::Power(_) => triple::rotate_back(frame, vector),
+        }
+    }
+
+    /// Multiplies a vector over the rows by the Jacobian of the dual.
+    pub fn apply_jacobian(&mut self, cones: &Cones, vector: &mut [f64]) {
+        for (index, block) in cones.blocks().enumerate() {
+            let part = &mut vector[block.rows.clone()];
+            self.rotate(index, block.kind, part);
+            part.iter_mut().zip(&self.weights[block.rows]).for_each(|(entry, weight)| *entry *= weight);
+            self.rotate_back(index, block.kind, part);
         }
     }
 

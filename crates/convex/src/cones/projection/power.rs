@@ -14,19 +14,25 @@ const REACH: f64 = 500.0;
 
 /// `guess` is one of `r / |z0|`.
 pub fn locate(exponent: f64, [x, y, z]: Triple, guess: f64) -> Place {
-    let (shares, given) = ([exponent, 1.0 - exponent], [x, y]);
+    let shares = [exponent, 1.0 - exponent];
     let log_mean = |[x, y]: [f64; 2]| shares[0] * x.ln() + shares[1] * y.ln();
-    if x >= 0.0 && y >= 0.0 && log_mean(given) >= z.abs().ln() {
+    // Bounds on the geometric mean spare most points the logarithms.
+    let reaches = |x: f64, y: f64| {
+        let (least, most, height) = (x.min(y), shares[0] * x + shares[1] * y, z.abs());
+        least >= height || (least > 0.0 && most >= height && log_mean([x, y]) >= height.ln())
+    };
+    if reaches(x, y) {
         return Place::Axes([false; 3]);
     }
-    if x <= 0.0 && y <= 0.0 && log_mean([-x / shares[0], -y / shares[1]]) >= z.abs().ln() {
+    if reaches(-x / shares[0], -y / shares[1]) {
         return Place::Axes([true; 3]);
     }
     let total = z.abs().max(LEAST_HEIGHT);
     let candidate = |log_odds: f64| {
         let odds = log_odds.exp();
-        let (height, multiplier) = (total / (1.0 + 1.0 / odds), total / (1.0 + odds));
-        let [x, y] = [0, 1].map(|i| lifted(given[i], shares[i] * height * multiplier));
+        let multiplier = total / (1.0 + odds);
+        let (height, product) = (odds * multiplier, odds * multiplier * multiplier);
+        let (x, y) = (lifted(x, shares[0] * product), lifted(y, shares[1] * product));
         (height, multiplier, [x.0, y.0], [x.1, y.1])
     };
     let (height, multiplier, sides, lifts) =

@@ -5,74 +5,57 @@
 //! Krein). It divides only by eigenvalues of opposite signs, so repeated ones are harmless.
 
 use std::f64::consts::FRAC_1_SQRT_2;
-use std::fmt;
 
-use faer::diag::DiagMut;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{MatMut, MatRef};
 use karush_core::dense::vectorized;
 
 use super::Split;
-use crate::cones::packing::{pack, unpack};
+use crate::cones::eigen::Eigen;
+use crate::cones::packing::{multiply, pack, unpack};
 use crate::cones::triangle;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Scratch {
     matrix: Vec<f64>,
     product: Vec<f64>,
-    eigenvalues: Vec<f64>,
-    /// The largest order seen, and room for its eigendecomposition.
-    memory: Option<(usize, MemBuffer)>,
-}
-
-impl fmt::Debug for Scratch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Scratch")
-    }
+    eigen: Eigen,
 }
 
 /// The frame holds `V` by rows.
 pub fn project(order: usize, v: &[f64], out: Split<'_>, scratch: &mut Scratch) {
-    let Scratch { matrix, product, eigenvalues, memory } = scratch;
-    if memory.as_ref().is_none_or(|(largest, _)| *largest < order) {
-        let size =
-            self_adjoint_evd_scratch::<f64>(order, ComputeEigenvectors::Yes, Par::Seq, Default::default());
-        *memory = Some((order, MemBuffer::new(size)));
-    }
-    let stack = MemStack::new(&mut memory.as_mut().expect("it was just made").1);
-    eigenvalues.resize(order, 0.0);
-    let (mut matrix, mut vectors) = (unpacked(order, v, matrix), square(order, product));
-    let (values, wanted) = (DiagMut::from_slice_mut(eigenvalues), Some(vectors.as_mut()));
-    if self_adjoint_evd(matrix.as_ref(), values, wanted, Par::Seq, stack, Default::default()).is_err() {
+    let Scratch { matrix, product, eigen } = scratch;
+    let (mut matrix, mut roots) = (unpacked(order, v, matrix), square(order, product));
+    if !eigen.decompose(matrix.as_ref()) {
         return [out.slack, out.dual, out.weights, out.frame]
             .into_iter()
             .for_each(|part| part.fill(f64::NAN));
     }
-    MatMut::from_row_major_slice_mut(out.frame, order, order).copy_from(&vectors);
-    for (j, &high) in eigenvalues.iter().enumerate() {
-        for (weight, &low) in out.weights[triangle(j)..triangle(j + 1)].iter_mut().zip(&*eigenvalues) {
+    for j in 0..order {
+        let (high, vectors) = (eigen.values[j], eigen.vectors());
+        let root = high.abs().sqrt();
+        for i in 0..order {
+            (out.frame[i * order + j], roots[(i, j)]) = (vectors[(i, j)], root * vectors[(i, j)]);
+        }
+        for (weight, &low) in out.weights[triangle(j)..triangle(j + 1)].iter_mut().zip(&eigen.values) {
             *weight = if high > 0.0 { high / (high - low.min(0.0)) } else { 0.0 };
         }
     }
-
-    for (column, value) in vectors.as_mut().col_iter_mut().zip(&*eigenvalues) {
-        let root = value.abs().sqrt();
-        column.iter_mut().for_each(|entry| *entry *= root);
-    }
     // Each part is a product of its own: as a difference, the smaller could be outside the cone.
     let (negative, positive) =
-        vectors.as_ref().split_at_col(eigenvalues.partition_point(|&value| value <= 0.0));
+        roots.as_ref().split_at_col(eigen.values.partition_point(|&value| value <= 0.0));
     for (roots, part) in [(negative, out.slack), (positive, out.dual)] {
-        matmul(&mut matrix, Accum::Replace, roots, roots.transpose(), 1.0, Par::Seq);
+        multiply(matrix.as_mut(), roots, roots.transpose());
         pack(matrix.as_ref(), part);
     }
 }
 
 /// A few entries, as a column of a sparse matrix has, are rotated one by one.
 pub fn rotate(order: usize, frame: &[f64], vector: &mut [f64], scratch: &mut Scratch) {
-    if vector.iter().filter(|entry| **entry != 0.0).count() > 1 + order / 8 {
+    let entries = vector.iter().filter(|entry| **entry != 0.0).count();
+    if entries == 0 {
+        return;
+    }
+    if entries > 1 + order / 8 {
         return congruence(MatRef::from_row_major_slice(frame, order, order), vector, scratch);
     }
     scratch.matrix.clear();
@@ -110,8 +93,8 @@ fn congruence(basis: MatRef<'_, f64>, vector: &mut [f64], scratch: &mut Scratch)
     let order = basis.nrows();
     let (mut matrix, mut product) =
         (unpacked(order, vector, &mut scratch.matrix), square(order, &mut scratch.product));
-    matmul(&mut product, Accum::Replace, &matrix, basis, 1.0, Par::Seq);
-    matmul(&mut matrix, Accum::Replace, basis.transpose(), &product, 1.0, Par::Seq);
+    multiply(product.as_mut(), matrix.as_ref(), basis);
+    multiply(matrix.as_mut(), basis.transpose(), product.as_ref());
     pack(matrix.as_ref(), vector);
 }
 

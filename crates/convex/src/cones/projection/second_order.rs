@@ -28,11 +28,14 @@ pub fn project(v: &[f64], mut out: Split<'_>) {
 
 #[inline]
 pub fn rotate(frame: &[f64], vector: &mut [f64]) {
-    vector[0] = inner(frame, vector);
+    let along = inner(&frame[1..], &vector[1..]);
+    vector[0] = frame[0] * vector[0] + along;
+    accumulate(&mut vector[1..], -2.0 * along, &frame[1..]);
 }
 
 #[inline]
 pub fn rotate_back(frame: &[f64], vector: &mut [f64]) {
-    let along = std::mem::take(&mut vector[0]);
-    accumulate(vector, along, frame);
+    let along = vector[0] - 2.0 * inner(&frame[1..], &vector[1..]);
+    vector[0] *= frame[0];
+    accumulate(&mut vector[1..], along, &frame[1..]);
 }

@@ -2,7 +2,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
-use crate::kkt::{accumulate, inner, largest};
+use crate::kkt::{inner, largest};
 
 fn each_cone() -> Vec<Cones> {
     let none = Cones::default;
@@ -22,17 +22,7 @@ fn split(cones: &Cones, v: &[f64]) -> Projection {
 
 fn jacobian_times(cones: &Cones, projection: &mut Projection, direction: &[f64]) -> Vec<f64> {
     let mut out = direction.to_vec();
-    for (index, block) in cones.blocks().enumerate() {
-        let part = &mut out[block.rows.clone()];
-        projection.rotate(index, block.kind, part);
-        if block.kind == Kind::SecondOrder {
-            let free = &projection.first_row(index)[1..];
-            let along = 2.0 * inner(free, &part[1..]);
-            accumulate(&mut part[1..], -along, free);
-        }
-        part.iter_mut().zip(&projection.weights[block.rows]).for_each(|(entry, weight)| *entry *= weight);
-        projection.rotate_back(index, block.kind, part);
-    }
+    projection.apply_jacobian(cones, &mut out);
     out
 }
 

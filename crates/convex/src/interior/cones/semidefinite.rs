@@ -9,22 +9,20 @@
 //! `H` itself is never formed. Nor is `G` applied as it stands: its rounding would swamp the small eigenvalues
 //! of `Z`, and that of its two factors does not.
 
-use faer::diag::Diag;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Mat, MatRef};
 use karush_core::{Error, Result, interrupt};
 
 use super::{Cone, Pair, search_fall};
+use crate::cones::eigen::Eigen;
 use crate::cones::membership::Cholesky;
-use crate::cones::packing::{pack, unpack};
+use crate::cones::packing::{self, pack, unpack};
 use crate::cones::triangle;
 use crate::kkt::accumulate;
 
 /// From this order on, a product takes long enough to check for an interrupt.
 const LARGE: usize = 64;
 
+#[derive(Debug)]
 pub struct Semidefinite {
     order: usize,
     /// `R`.
@@ -34,34 +32,26 @@ pub struct Semidefinite {
     /// `G`.
     pub stiffness: Mat<f64>,
     /// `V`.
-    values: Diag<f64>,
+    values: Vec<f64>,
     cholesky: Cholesky,
     work: [Mat<f64>; 3],
     rows: Vec<f64>,
-    memory: MemBuffer,
-}
-
-impl std::fmt::Debug for Semidefinite {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Semidefinite").field("order", &self.order).finish_non_exhaustive()
-    }
+    eigen: Eigen,
 }
 
 impl Semidefinite {
     pub fn new(order: usize) -> Self {
         let matrix = || Mat::zeros(order, order);
-        let memory =
-            self_adjoint_evd_scratch::<f64>(order, ComputeEigenvectors::Yes, Par::Seq, Default::default());
         Self {
             order,
             root: matrix(),
             inverse_root: matrix(),
             stiffness: matrix(),
-            values: Diag::zeros(order),
+            values: vec![0.0; order],
             cholesky: Cholesky::new(order),
             work: [matrix(), matrix(), matrix()],
             rows: vec![0.0; triangle(order)],
-            memory: MemBuffer::new(memory),
+            eigen: Eigen::default(),
         }
     }
 
@@ -74,14 +64,10 @@ impl Semidefinite {
         unpack(s, slack.as_mut());
         multiply(product, slack.as_ref(), lower.as_ref())?;
         multiply(&mut self.root, lower.transpose(), product.as_ref())?;
-        let (matrix, values, stack) =
-            (self.root.as_ref(), self.values.as_mut(), MemStack::new(&mut self.memory));
-        let is_inside = is_definite
-            && matrix.is_all_finite()
-            && self_adjoint_evd(matrix, values, Some(vectors.as_mut()), Par::Seq, stack, Default::default())
-                .is_ok();
+        let is_inside = self.eigen.decompose(self.root.as_ref()) && is_definite;
+        vectors.copy_from(self.eigen.vectors());
         for j in 0..self.order {
-            self.values[j] = if is_inside { self.values[j].sqrt() } else { f64::NAN };
+            self.values[j] = if is_inside { self.eigen.values[j].sqrt() } else { f64::NAN };
             let weight = 1.0 / self.values[j].sqrt();
             vectors.col_as_slice_mut(j).iter_mut().for_each(|entry| *entry *= weight);
         }
@@ -120,8 +106,7 @@ impl Cone for Semidefinite {
         transform(dz, self.inverse_root.as_ref(), product)?;
         multiply(product, ds.as_ref(), dz.as_ref())?;
         // Packing takes the symmetric part.
-        let values =
-            self.values.column_vector().try_as_col_major().expect("a diagonal is contiguous").as_slice();
+        let values = &self.values;
         for (j, own) in values.iter().enumerate() {
             let column = product.col_as_slice_mut(j);
             column[j] -= mu;
@@ -152,7 +137,7 @@ fn check_interrupt(order: usize) -> Result<()> {
 }
 
 fn multiply(out: &mut Mat<f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Result<()> {
-    matmul(out.as_mut(), Accum::Replace, left, right, 1.0, Par::Seq);
+    packing::multiply(out.as_mut(), left, right);
     check_interrupt(out.nrows())
 }
 

@@ -130,7 +130,7 @@ impl Layout {
         for (pieces, Block { kind, rows }) in cut_into_pieces(pattern, &blocks).into_iter().zip(blocks) {
             if let Kind::Psd(order) = kind {
                 doubles += ENTRY_SIZE * triangle(pieces.len()) as f64 + MATRICES * (order * order) as f64;
-                self.complements.push(Schur::new(pattern, rows.start, pieces));
+                self.complements.push(Schur::new(pattern, rows, pieces));
                 continue;
             }
             let mixed = rows.len() * pieces.len();

@@ -14,6 +14,7 @@ use karush_core::{Result, interrupt};
 
 use super::layout::Piece;
 use crate::canonical::Pattern;
+use crate::cones::packing::multiply;
 use crate::cones::triangle;
 use crate::kkt::{accumulate, inner, refill};
 
@@ -42,6 +43,8 @@ pub struct Schur {
     /// Each variable and its entries, the fullest first.
     columns: Vec<(usize, Range<usize>)>,
     entries: Vec<Entry>,
+    /// How many variables have every entry.
+    full: usize,
     /// Where each of [`Schur::pairs`] lies among the entries of the system's cost.
     pub places: Vec<u32>,
 }
@@ -60,19 +63,20 @@ pub struct Scratch {
 }
 
 impl Schur {
-    /// For the cone that starts at row `first` of `pattern`, and has these pieces of it.
-    pub fn new(pattern: &Pattern, first: usize, mut pieces: Vec<Piece>) -> Self {
+    /// For the cone with these `rows` of `pattern`, and these pieces of it.
+    pub fn new(pattern: &Pattern, rows: Range<usize>, mut pieces: Vec<Piece>) -> Self {
         pieces.sort_by_key(|piece| std::cmp::Reverse(piece.entries.len()));
+        let full = pieces.partition_point(|piece| piece.entries.len() == rows.len());
         let (mut columns, mut entries) = (Vec::new(), Vec::new());
         for piece in pieces {
             columns.push((piece.variable, entries.len()..entries.len() + piece.entries.len()));
             entries.extend(piece.entries.map(|source| {
-                let row = pattern.rows[source] - first;
+                let row = pattern.rows[source] - rows.start;
                 let j = ((8 * row + 1).isqrt() - 1) / 2;
                 Entry { row: row as u32, i: (row - triangle(j)) as u32, j: j as u32, source: source as u32 }
             }));
         }
-        Self { columns, entries, places: Vec::new() }
+        Self { columns, entries, full, places: Vec::new() }
     }
 
     pub fn variables(&self) -> impl ExactSizeIterator<Item = usize> + '_ {
@@ -119,19 +123,14 @@ impl Schur {
         for (k, (_, own)) in self.columns.iter().enumerate() {
             let by_entries = own.len() * (self.entries.len() - own.start);
             let by_product = order * order * order.min(2 * own.len()) / PRODUCT_SPEEDUP + order * own.len();
-            if by_entries <= by_product + PRODUCT_OVERHEAD + self.entries.len() - own.start {
+            if self.full > k {
+                self.sample_full(own, g, scratch);
+            } else if by_entries <= by_product + PRODUCT_OVERHEAD + self.entries.len() - own.start {
                 self.sample_by_entries(own, g, scratch);
             } else {
                 self.sample_by_product(own, g, scratch);
             }
-            let (weights, samples) = (&scratch.weights[..], &scratch.samples[..]);
-            for ((_, other), &place) in self.columns[k..].iter().zip(places) {
-                cost[place as usize] += 2.0
-                    * match other.len() {
-                        1 => weights[other.start] * samples[other.start],
-                        _ => inner(&weights[other.clone()], &samples[other.clone()]),
-                    };
-            }
+            self.add_column(k, cost, places, scratch);
             places = &places[self.columns.len() - k..];
             work += by_entries;
             if work > STRIDE {
@@ -140,6 +139,24 @@ impl Schur {
             }
         }
         Ok(())
+    }
+
+    /// Adds the pairs of variable `k` with itself and those after it, from its samples.
+    fn add_column(&self, k: usize, cost: &mut [f64], places: &[u32], scratch: &Scratch) {
+        let (weights, samples, own) = (&scratch.weights[..], &scratch.samples[..], &self.columns[k].1);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (index, ((_, other), &place)) in (k..).zip(self.columns[k..].iter().zip(places)) {
+                    let at = if index < self.full { own } else { other };
+                    cost[place as usize] += 2.0
+                        * match other.len() {
+                            1 => weights[other.start] * samples[at.start],
+                            _ => inner(&weights[other.clone()], &samples[at.clone()]),
+                        };
+                }
+            },
+        );
     }
 
     /// Adds to each variable's `stiffness` this share of a bound on the terms of its diagonal entry.
@@ -161,6 +178,25 @@ impl Schur {
                 let (k, l) = (other.i as usize, other.j as usize);
                 *sample += weight * (left[k] * right[l] + left[l] * right[k]);
             }
+        }
+    }
+
+    /// The same for a matrix that has every entry. Its own samples then serve all those that do.
+    fn sample_full(&self, own: &Range<usize>, g: &Mat<f64>, scratch: &mut Scratch) {
+        let (order, Scratch { weights, samples, factors: [half, _], product, .. }) = (g.nrows(), scratch);
+        half.resize(order * order, 0.0);
+        product.resize(order * order, 0.0);
+        for (entry, weight) in self.entries[own.clone()].iter().zip(&weights[own.clone()]) {
+            let (i, j) = (entry.i as usize, entry.j as usize);
+            [product[j * order + i], product[i * order + j]] =
+                [if i == j { 2.0 * weight } else { *weight }; 2];
+        }
+        let [mut half, mut matrix] =
+            [half, product].map(|m| MatMut::from_column_major_slice_mut(m, order, order));
+        multiply(half.as_mut(), g.as_ref(), matrix.as_ref());
+        multiply(matrix.as_mut(), half.as_ref(), g.as_ref());
+        for k in own.clone().chain(self.full * own.len()..self.entries.len()) {
+            samples[k] = matrix[(self.entries[k].i as usize, self.entries[k].j as usize)];
         }
     }
 
