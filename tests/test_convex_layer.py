@@ -85,6 +85,31 @@ def test_an_ill_conditioned_square_is_not_multiplied_out():
     assert_allclose(found, planted, atol=1e-7)
 
 
+@pytest.mark.parametrize("curved", [False, True])
+def test_a_parameter_matrix_is_squared_only_while_it_is_well_conditioned(curved):
+    x, A, b = cp.Variable(8), cp.Parameter((30, 8)), cp.Parameter(30)
+    limit = cp.norm(x) <= 100 if curved else x <= 100
+    layer = ConvexLayer(
+        cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b)), [limit]), [A, b], [x], on_failure="zero"
+    )
+    plain, powers, planted = constant(30, 8), np.vander(np.linspace(0, 1, 30), 8), constant(8)
+    assert layer._program.fallback is not None
+    for matrix in (plain, powers):
+        values = tensors([matrix, matrix @ planted], True)
+        solution = layer.solve(*values)
+        assert solution.ok and solution.iterations.shape == () and abs(solution.value) < 1e-10
+        assert_allclose(solution.variables[0].detach(), planted, atol=1e-4 if curved else 1e-7)
+        gradient, inverse = (
+            torch.autograd.grad(solution.variables[0][0], values[1])[0],
+            np.linalg.pinv(matrix)[0],
+        )
+        assert_allclose(gradient, inverse, atol=1e-5 * abs(inverse).max())
+    values = tensors([np.array([plain, plain * np.nan]), plain @ planted], True)
+    solution = layer.solve(*values)
+    gradient = torch.autograd.grad(solution.variables[0].sum(), values[0])[0]
+    assert solution.ok.tolist() == [True, False] and gradient[0].any() and not gradient[1].any()
+
+
 def test_batch_axes_broadcast_and_may_be_empty():
     case = QPS["least_squares"]()
     layer, (A, b) = layer_of(case), tensors(case.values((4,)))
@@ -238,6 +263,12 @@ support = cp.suppfunc(w, [cp.norm(w) <= 1])
 def test_a_problem_that_is_no_layer_is_refused(cost, constraints, parameters, variables, message):
     with pytest.raises(ValueError, match=message):
         ConvexLayer(cp.Problem(cp.Minimize(cost), constraints), parameters, variables)
+
+
+def test_a_stack_of_symmetric_parameters_is_refused():
+    X, P = cp.Variable((3, 3, 3)), cp.Parameter((3, 3, 3), PSD=True, name="P")
+    with pytest.raises(ValueError, match="P is a stack of symmetric matrices"):
+        ConvexLayer(cp.Problem(cp.Minimize(cp.sum_squares(X - P))), [P], [X])
 
 
 def test_arguments_of_the_wrong_kind_are_named():

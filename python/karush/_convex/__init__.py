@@ -1,1 +1,1 @@
-"""A CVXPY problem as a layer, once `karush.cvxpy` has compiled it. Nothing here needs CVXPY."""
+"""A CVXPY problem as a layer, once `compiler` has compiled it. Nothing else here needs CVXPY."""

@@ -1,9 +1,11 @@
 """The CVXPY layer on the arrays of any framework."""
 
+import importlib
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
+from karush._convex.guarded import GuardedOperation
 from karush._convex.operation import ConvexOperation
 from karush._convex.program import Options
 from karush._convex.solution import ConvexSolution
@@ -41,18 +43,16 @@ class Layer:
             solver_args: The options as cvxpylayers takes them. Those of its solvers have no effect.
             options: `tol`, `max_iter`, `on_failure` and, for a QP, `smooth`, as for `karush.solve_qp`.
         """
-        from karush.cvxpy._compile import compile_problem
+        importlib.import_module("karush.cvxpy")  # it says how to install CVXPY
+        from karush._convex.compiler import compile_problem
 
         super().__init__()
-        if not isinstance(solver, str | None):
-            raise TypeError(
-                f"solver must be a name or None, not {type(solver).__name__}: Karush is the solver"
-            )
+        for name, given in (("solver", solver), ("canon_backend", canon_backend)):
+            if not isinstance(given, str | None):
+                raise TypeError(f"{name} must be a name or None, not {type(given).__name__}")
         self._options = own_options(solver_args, options)
         self._program = compile_problem(problem, parameters, variables, bool(gp), canon_backend)
-        self._program.solver(
-            "float64", Options(**self._options)
-        )  # an option that cannot apply is refused now
+        self._program.solver("float64", Options(**self._options))  # refuses an option that cannot apply
 
     def _framework(self) -> tuple[Adapter, Any]:
         raise NotImplementedError
@@ -107,7 +107,8 @@ class Layer:
             inputs.append(functions.log(functions.where(inputs[k] > 0, inputs[k], float("nan"))))
         inputs += self._start(warm)
         precision, chosen = adapter.precision(values), Options(**{**self._options, **options})
-        operation = ConvexOperation(program, whole, bool(remembers), precision, *chosen)
+        kind = GuardedOperation if program.fallback else ConvexOperation
+        operation = kind(program, whole, bool(remembers), precision, *chosen)
         return adapter.solve(operation, inputs, precision)
 
     def _start(self, warm: Any) -> Sequence[Any]:

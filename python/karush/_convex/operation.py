@@ -12,8 +12,8 @@ from karush._convex.program import Options, Program
 from karush._operation import Arrays, Operation
 from karush._steps import Shape, broadcast_batches
 
-Q_PLACE, VALUE_PLACE = 1, 1
-"""Where both solvers have the linear cost among their inputs, and the objective among their outputs."""
+VALUE_PLACE = 1
+"""Where both solvers have the objective among their outputs."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,8 @@ class ConvexOperation(Operation):
             for parameter, value in zip(program.parameters, inputs, strict=False):
                 parameter.check_value(np.asarray(value))
         start = inputs[-program.start_length :]
-        if (
-            self.remembers
-            and start[0] is None
-            and (last := program.last_start)
-            and last[0].shape[:-1] == batch
-        ):
+        last = program.last_start if self.remembers and start[0] is None else ()
+        if last and last[0].shape[:-1] == batch:
             start = last
         inner = self.solver.solve([*self._data(inputs, batch), *start])
         solution, start = program.read(inner)
@@ -128,8 +124,8 @@ class ConvexOperation(Operation):
     def _data(self, inputs: Arrays, batch: Shape) -> list[Array | None]:
         """The solver's inputs. Its cost spans the batch, since a parameter may reach only the offset."""
         data = [None if part is None else part(inputs) for part in self.program.data]
-        if (cost := data[Q_PLACE]) is not None and cost.shape[:-1] != batch:
-            data[Q_PLACE] = np.broadcast_to(cost, batch + cost.shape[-1:])
+        if (cost := data[self.program.cost_place]) is not None and cost.shape[:-1] != batch:
+            data[self.program.cost_place] = np.broadcast_to(cost, batch + cost.shape[-1:])
         return data
 
     def _at(self, inputs: Arrays, outputs: Arrays) -> tuple[Arrays, Arrays]:

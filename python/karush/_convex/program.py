@@ -9,6 +9,7 @@ from karush._arrays import Array
 from karush._cone import operation as cone
 from karush._cone.cones import Cones
 from karush._convex.affine import Affine
+from karush._convex.least_squares import LeastSquares
 from karush._convex.parameter import Parameter
 from karush._operation import Operation
 from karush._qp import operation as qp
@@ -48,6 +49,8 @@ class Program:
     """How many of those each constraint has."""
     exponentiated: Sequence[bool]
     """Whether each of the variables, and then the value, was solved for as its logarithm."""
+    fallback: "Program | None" = None
+    """If the data starts with the `M` and `c` of `LeastSquares`, the program that keeps the residuals."""
     last_start: Sequence[Array] = ()
     """From the last solve that asked to be remembered."""
     _solvers: dict[tuple[str, Options], Operation] = field(default_factory=dict)
@@ -57,7 +60,8 @@ class Program:
         if (solver := self._solvers.get((precision, options))) is None:
             if len(self._solvers) >= KEPT_SOLVERS:
                 self._solvers.clear()
-            solver = self._solvers[precision, options] = self._make_solver(precision, options)
+            solver = self._make_solver(precision, options)
+            solver = self._solvers[precision, options] = LeastSquares(solver) if self.fallback else solver
         return solver
 
     def _make_solver(self, precision: str, options: Options) -> Operation:
@@ -75,6 +79,11 @@ class Program:
             return quadratic, (quadratic.contact,)
         conic = cone.solution_of(outputs)
         return conic, (conic.x, conic.slack, conic.dual)
+
+    @property
+    def cost_place(self) -> int:
+        """Where the linear cost is among the data."""
+        return 3 if self.fallback else 1
 
     @property
     def start_length(self) -> int:

@@ -1,6 +1,7 @@
 """The `solver_args` of a program that was written for cvxpylayers."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from karush._convex.program import Options
@@ -22,9 +23,14 @@ FOREIGN = frozenset(" ".join(_TUNING.values()).split())
 
 def own_options(solver_args: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """Karush's options from both, the keywords first."""
+    if not isinstance(solver_args, Mapping | None):
+        raise TypeError(f"solver_args must be a dict or None, not {type(solver_args).__name__}")
     own = {name: value for name, value in (solver_args or {}).items() if name not in FOREIGN}
     own.update(options)
-    for name in own:
+    for name, value in own.items():
         if name not in Options._fields:
             raise TypeError(f"unknown option {name!r}; the options are {', '.join(Options._fields)}")
+        if not isinstance(value, str | Real | None):
+            expected = "a name" if name == "on_failure" else "a number"
+            raise TypeError(f"{name} must be {expected}, not {type(value).__name__}")
     return own

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -15,9 +16,13 @@ from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
 from cvxpy.reductions.solvers.utilities import extract_dual_value, get_dual_values
 from cvxpy.utilities.psd_utils import TriangleKind
 
+from karush import _native
 from karush._arrays import Array
 from karush._cone.cones import Cones
-from karush._cone.numpy import solve_cone
+from karush._cone.numpy import NumpyConeSolution
+from karush._cone.operation import CONE_KIND, make_operation
+from karush._program.numpy import solve_once
+from karush._sparse import Pattern, Sparse
 from karush._status import Status
 from karush.cvxpy._domains import within_domains
 
@@ -34,6 +39,15 @@ class _Result(NamedTuple):
     rows: Array
     """Which rows of the solution are CVXPY's. The others are bounds."""
     seconds: float
+
+
+class _Last(NamedTuple):
+    """What a problem keeps of its last solve."""
+
+    shape: Any
+    solution: Any
+    work: _native.Cache
+    """That on the matrices, which is used again while they do not change."""
 
 
 class Solver(ConicSolver):  # type: ignore[misc]
@@ -84,14 +98,20 @@ class Solver(ConicSolver):  # type: ignore[misc]
             raise TypeError(f"unknown option {unknown[0]!r}; Karush's are {' and '.join(OPTIONS)}")
         cache = {} if solver_cache is None else solver_cache
         A, b, cones, rows = _with_bounds(data)
-        shape, previous = cache.get(self.name(), (None, None))
-        warm = previous if warm_start and shape == (A.shape, cones) else None
-
-        began = time.perf_counter()
         Q, q = data.get(settings.P), data[settings.C]
         if not len(q):  # the variables were only in empty expressions, and Karush needs one
-            Q, q, A = None, np.zeros(1), scipy.sparse.csr_array((len(b), 1))
-        solution = solve_cone(Q, q, A, b, cones, warm=warm, on_failure="nan", **options)
+            Q, q, A = None, np.zeros(1), scipy.sparse.csc_array((len(b), 1))
+        last = cache.get(self.name()) or _Last(None, None, _native.Cache("once"))
+        warm = last.solution if warm_start and last.shape == (A.shape, cones) else None
+
+        began, given = time.perf_counter(), {"Q": _by_columns(Q), "q": q, "A": _by_columns(A), "b": b}
+        operation = partial(make_operation, cones, cache=last.work, on_failure="nan", **options)
+
+        def solve(warm: Any, limits: Array = b, **more: Any) -> NumpyConeSolution:
+            record = solve_once(CONE_KIND, given | {"b": limits}, warm, partial(operation, **more))
+            return NumpyConeSolution.of(record)
+
+        solution = solve(warm)
         seconds, status = time.perf_counter() - began, Status(int(solution.status))
         if verbose:
             steps = f"{solution.iterations} steps of {solution.method}"
@@ -100,8 +120,8 @@ class Solver(ConicSolver):  # type: ignore[misc]
             raise cp.SolverError(f"Karush failed: {FAILURES[status]}.")
         if not solution.ok:
             return _Result(solution, solution.x, rows, seconds)
-        cache[self.name()] = (A.shape, cones), solution
-        return _Result(solution, within_domains(solution, Q, q, A, b, cones), rows, seconds)
+        cache[self.name()] = _Last((A.shape, cones), solution, last.work)
+        return _Result(solution, within_domains(solution, solve, A, b, cones), rows, seconds)
 
     def invert(self, result: _Result, inverse: Any) -> Any:
         solution, constraints = result.solution, [*inverse[self.EQ_CONSTR], *inverse[self.NEQ_CONSTR]]
@@ -126,8 +146,10 @@ SOLVER_MAP_CONIC.setdefault(Solver().name(), Solver())
 
 def _with_bounds(data: Mapping[str, Any]) -> tuple[Any, Array, Cones, Array]:
     """`A`, `b` and the cones with a row for each finite bound, and where the given rows are among them."""
-    A, b, dims = scipy.sparse.csr_array(data[settings.A]), data[settings.B], data[ConicSolver.DIMS]
-    identity, blocks = scipy.sparse.eye_array(A.shape[1], format="csr"), []
+    A, b, dims = data[settings.A], data[settings.B], data[ConicSolver.DIMS]
+    if data[settings.LOWER_BOUNDS] is None and data[settings.UPPER_BOUNDS] is None:
+        return A, b, cones_of(dims), np.arange(len(b))
+    A, identity, blocks = scipy.sparse.csr_array(A), scipy.sparse.eye_array(A.shape[1], format="csr"), []
     for sign, name in ((-1, settings.LOWER_BOUNDS), (1, settings.UPPER_BOUNDS)):
         if data[name] is not None:
             limited = np.flatnonzero(sign * data[name] < np.inf)
@@ -138,6 +160,15 @@ def _with_bounds(data: Mapping[str, Any]) -> tuple[Any, Array, Cones, Array]:
     )
     rows[dims.zero :] += added
     return scipy.sparse.vstack(matrices), np.concatenate(limits), cones_of(dims, added), rows
+
+
+def _by_columns(matrix: Any) -> Sparse[Array] | None:
+    """SciPy's own conversion to coordinates would take longer than a small solve."""
+    if matrix is None:
+        return None
+    matrix = matrix.tocsc()
+    columns = np.repeat(np.arange(matrix.shape[1], dtype=np.uintp), np.diff(matrix.indptr))
+    return Sparse(Pattern(matrix.shape, matrix.indices.astype(np.uintp), columns), matrix.data)
 
 
 def cones_of(dims: Any, bounds: int = 0) -> Cones:

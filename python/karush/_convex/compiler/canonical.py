@@ -16,9 +16,9 @@ from cvxpy.reductions.solvers.solving_chain import resolve_and_build_chain
 from cvxpy.utilities.replace_quad_forms import replace_quad_forms
 
 from karush._arrays import Array
+from karush._convex.compiler.form import Form
+from karush._convex.compiler.parametric import Parametric
 from karush._sparse import is_scipy_sparse
-from karush.cvxpy._form import Form
-from karush.cvxpy._parametric import Parametric
 from karush.cvxpy._solver import Solver, cones_of, duals_by_id
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from karush._arrays import Array
 from karush._cone.cones import Cones
-from karush.cvxpy._parametric import Parametric
+from karush._convex.compiler.parametric import Parametric
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,8 @@ class Form:
     """Times the multipliers, the entries of the caller's dual variables."""
     auxiliary: Array
     """For each entry of `x`, a number for the variable that CVXPY added, or -1 if it is the caller's."""
+    squared: tuple[Parametric, Parametric] | None = None
+    """`M` and `c`, if the cost has `x'M'Mx / 2 + c'Mx` besides."""
 
     @property
     def is_polyhedral(self) -> bool:
@@ -60,4 +62,5 @@ class Form:
             primal=self.primal.columns(kept),
             dual=self.dual.columns(kept_rows),
             auxiliary=self.auxiliary[kept],
+            squared=self.squared and (self.squared[0].columns(kept), self.squared[1]),
         )

@@ -7,9 +7,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from karush._convex.compiler.canonical import dual_variables
 from karush._convex.parameter import Limit, Parameter
 from karush._sparse import is_scipy_sparse
-from karush.cvxpy._canonical import dual_variables
 
 
 def check_problem(problem: Any) -> None:
@@ -55,11 +55,18 @@ def check_parameters(problem: Any, parameters: Sequence[Any]) -> None:
             raise ValueError(f"parameters has {parameter.name()}, which is not in the problem")
         if (count := listed[parameter.id]) != 1:
             raise ValueError(f"parameters must list the problem's {parameter.name()} once, not {count} times")
+        if parameter.ndim > 2 and any(parameter.attributes[name] for name in ("symmetric", "PSD", "NSD")):
+            raise ValueError(
+                f"{parameter.name()} is a stack of symmetric matrices, which CVXPY cannot canonicalize;"
+                " use a parameter for each, or batch axes"
+            )
 
 
 def checked_outputs(problem: Any, variables: Sequence[Any]) -> list[Any]:
     """The variables and dual variables to return. A constraint stands for its dual variable."""
     _check_list("variables", variables, (cp.Variable, cp.Constraint), "CVXPY variables or constraints")
+    if not variables:
+        raise ValueError("variables must list at least one variable or constraint")
     known = {variable.id for variable in (*problem.variables(), *dual_variables(problem.constraints))}
     outputs = []
     for given in variables:

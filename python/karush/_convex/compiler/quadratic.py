@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from karush._arrays import Array
-from karush.cvxpy._form import Form
-from karush.cvxpy._parametric import Parametric
+from karush._convex.compiler.form import Form
+from karush._convex.compiler.parametric import Parametric
 
 
 class Quadratic(NamedTuple):

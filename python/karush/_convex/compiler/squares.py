@@ -1,7 +1,8 @@
 """Puts squares of affine expressions back into the cost.
 
 CVXPY states `|Mx + c|^2` as `|r|^2` with a new variable and the equality `r = Mx + c`. That doubles a
-projection, and makes its cost singular. Substituting for `r` undoes both.
+projection, and makes its cost singular. Substituting for `r` undoes both. If `M` has
+parameters, then `M'M` is not affine in them, and is left for each call to form.
 """
 
 from dataclasses import replace
@@ -10,8 +11,8 @@ import numpy as np
 import scipy.sparse
 
 from karush._arrays import Array
-from karush.cvxpy._form import Form
-from karush.cvxpy._parametric import Parametric
+from karush._convex.compiler.form import Form
+from karush._convex.compiler.parametric import Parametric
 
 MOST_GROWTH, SMALL = 2, 200**2
 """`M'M` may have this many times the terms that it replaces, or this many terms."""
@@ -39,12 +40,33 @@ def substitute_squares(form: Form) -> Form:
     return replace(form, Q=cost, q=change.T @ (form.q + pull)).without(rows, columns)
 
 
+def defer_squares(form: Form) -> Form | None:
+    """The form with `M` set aside for each call to square, if that is dense and no wider than tall."""
+    Q, n = form.Q, form.A.shape[1]
+    plain = Q.only((Q.row_counts() == 1)[Q.row] & (Q.row == Q.column) & (Q.slot == 0) & (Q.weight > 0))
+    weights = np.bincount(plain.row, plain.weight, n) * (form.q.merged().row_counts() == 0)
+    lone = _residuals(form, form.A.only((form.auxiliary >= 0)[form.A.column]).row_counts() == 1)
+    lone = lone.only((weights[lone.column] > 0) & (lone.slot == 0))
+    width, others = n - len(lone.row), np.isin(np.arange(n), lone.column, invert=True)
+    factors, slopes = np.sqrt(weights[lone.column]) / lone.weight, form.A.rows(lone.row).columns(others)
+    is_dense = len(lone.row) * width <= MOST_GROWTH * len(slopes.row)
+    if not (0 < width <= len(lone.row) and is_dense and slopes.slot.any()):
+        return None
+    M, c = slopes * -factors, form.b.rows(lone.row) * factors
+    return replace(form.without(lone.row, lone.column).with_offset(c, c * 0.5), squared=(M, c))
+
+
+def _residuals(form: Form, rows: Array) -> Parametric:
+    """In these rows, the terms that define a squared variable of CVXPY's, which no other row has."""
+    A, curved = form.A, form.Q.row_counts() > 0
+    free = rows & form.unread_rows() & (np.arange(A.shape[0]) < form.cones.zero)
+    lone = A.only(((A.T.row_counts() == 1) & (form.auxiliary >= 0) & curved)[A.column] & free[A.row])
+    return lone.only(lone.row_counts()[lone.row] == 1)
+
+
 def _definitions(form: Form) -> tuple[Array, Array, Array]:
     """The rows that define the variables worth substituting, those variables, and their coefficients."""
-    A, curved = form.A, form.Q.row_counts() > 0
-    free = form.unread_rows() & ~A.varies() & (np.arange(A.shape[0]) < form.cones.zero)
-    lone = A.only(((A.T.row_counts() == 1) & (form.auxiliary >= 0) & curved)[A.column] & free[A.row])
-    lone = lone.only(lone.row_counts()[lone.row] == 1)
+    A, lone = form.A, _residuals(form, ~form.A.varies())
     slopes = A.rows(lone.row).columns(np.isin(np.arange(A.shape[1]), lone.column, invert=True)).constant()
     cost, moves = form.Q.only(form.auxiliary[form.Q.row] >= 0), form.b.varies()[lone.row]
 
