@@ -152,3 +152,9 @@ def test_dispatch(run, tmp_path):
     )
     losses = dispatch[:, 3:6].sum(1) / loads[:, 1:].sum(1) - 1
     assert np.sum((losses > 0) & (losses < 0.04)) == solved
+
+
+def test_constrained_attention(run):
+    pytest.importorskip("cvxpy")
+    error, zeros = run("constrained_attention", "--steps", 60)["constrained"]
+    assert error < 0.1 and zeros > 50
