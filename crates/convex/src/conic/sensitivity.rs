@@ -37,7 +37,7 @@ struct Methods {
 impl Sensitivity {
     /// Replaces the right side `(r_x, r_y)` by the solution of the conditions, linearized at `point`.
     pub fn solve(&mut self, task: Task<'_>, point: [&[f64]; 3], side: &mut [f64]) -> Result<Refusal> {
-        if !self.focus.aim(task.instance, point, Reach::Everything) {
+        if !self.focus.aim(task.instance, point, Reach::of(task)) {
             return self.methods.solve(task, point, side);
         }
         side.clone_into(&mut self.given_side);

@@ -1,6 +1,6 @@
 //! The choice of method for one instance. Each is tried in turn, from the cheapest, until one is certified.
 
-use karush_core::{Result, Status};
+use karush_core::{Error, Result, Status};
 
 use super::focus::{Focus, Reach, is_drowned};
 use super::polish::{Polisher, is_affordable};
@@ -88,10 +88,14 @@ impl Solver {
         }
         for _ in 0..ROUNDS {
             let is_near = self.answer.residual <= NEAR.max(task.settings.tol);
-            if !(is_near && self.focus.aim(task.instance, self.answer.point(), Reach::Everything)) {
+            if !(is_near && self.focus.aim(task.instance, self.answer.point(), Reach::of(task))) {
                 break;
             }
-            let (second, is_better) = self.solve_in_focus(task)?;
+            let (second, is_better) = match self.solve_in_focus(task) {
+                // The path is past the limit on memory, and the first answer did without it.
+                Err(Error::Input(_)) => break,
+                outcome => outcome?,
+            };
             method = method.max(second);
             // Unless Newton's method sufficed, the point that chose the focus was far off.
             if !is_better || second == Method::Newton || !self.focus.is_magnified() {

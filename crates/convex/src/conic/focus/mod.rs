@@ -16,6 +16,9 @@ use std::sync::OnceLock;
 
 use karush_core::dense::Vector;
 
+use super::polish::is_affordable;
+use super::shared::Task;
+use super::splitting;
 use super::terms::Terms;
 use crate::canonical::{ConeAnswer, ConeInstance, ConeScaling, Matrix};
 use crate::kkt::rescale;
@@ -32,6 +35,13 @@ pub enum Reach {
     /// The first two.
     Cones,
     Everything,
+}
+
+impl Reach {
+    /// Units of its own for a small part would slow splitting down, so not where all depends on that.
+    pub fn of(task: Task<'_>) -> Self {
+        if !is_affordable(task) && splitting::suits(task.instance) { Self::Cones } else { Self::Everything }
+    }
 }
 
 /// One thread's workspace.

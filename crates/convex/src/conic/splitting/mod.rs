@@ -33,7 +33,7 @@ const STIFFNESS: f64 = 2.0;
 const RIGID: f64 = 100.0;
 /// The stiffness that ties each `x` to the last, so that the matrix is never singular.
 const TETHER: f64 = 1e-8;
-/// With more rows than this for each variable, most are slack, and they slow the others down.
+/// With more rows than this for each variable, most are slack.
 const MOST_ROWS: usize = 4;
 /// From this many unknowns, a step takes long enough to check for an interrupt.
 const LARGE: usize = 256;
@@ -68,7 +68,7 @@ pub struct Splitting {
 impl Splitting {
     /// Factors the matrix of an instance. Returns false if splitting does not suit it.
     pub fn prepare(&mut self, Task { instance, shared, settings }: Task<'_>) -> Result<bool> {
-        let (scaling, n, m) = (instance.scaling(), instance.variables(), instance.cones.rows());
+        let (n, m) = (instance.variables(), instance.cones.rows());
         let unlimited = (0..m).filter(|&i| instance.is_unlimited(i));
         if self.is_shared
             && shared.has_matrices_of(instance)
@@ -76,9 +76,7 @@ impl Splitting {
         {
             return Ok(true);
         }
-        // Where most variables have only a linear cost, the path is faster.
-        let curved = scaling.curvatures.iter().filter(|curvature| **curvature > 0.0).count();
-        if 2 * curved <= n || m > MOST_ROWS * (n + 2) {
+        if !suits(instance) {
             return Ok(false);
         }
         (self.is_shared, self.unlimited) = (false, unlimited.collect());
@@ -224,6 +222,12 @@ impl Splitting {
             },
         )
     }
+}
+
+/// Where most variables have only a linear cost, or most rows are slack, the path is faster.
+pub fn suits(instance: &ConeInstance<'_>) -> bool {
+    let curved = instance.scaling().curvatures.iter().filter(|curvature| **curvature > 0.0).count();
+    2 * curved > instance.variables() && instance.cones.rows() <= MOST_ROWS * (instance.variables() + 2)
 }
 
 /// The balanced units, with the rows scaled so that each has a compliance of one.
