@@ -69,22 +69,22 @@ def by_karush(inputs: dict[str, Any]) -> tuple[str, float, int]:
     return karush.Status(int(sol.status)).name.lower(), float(sol.value), int(sol.iterations)
 
 
-def by_clarabel(inputs: dict[str, Any]) -> tuple[str, float, int]:
-    """Likewise. What it calls almost solved, or almost infeasible, is taken at its word if it is right."""
+def clarabel_solver(Q: Any, q: Any, A: Any, b: Any, cones: karush.Cones) -> Any:
     import clarabel
 
-    cones, n, settings = inputs["cones"], len(inputs["q"]), clarabel.DefaultSettings()
+    settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads, settings.time_limit = False, 1, PEER_SECONDS
     product = [clarabel.ZeroConeT(cones.zero), clarabel.NonnegativeConeT(cones.nonnegative)]
-    product += [
-        *map(clarabel.SecondOrderConeT, cones.second_order),
-        *map(clarabel.PSDTriangleConeT, cones.psd),
-    ]
+    product += map(clarabel.SecondOrderConeT, cones.second_order)
+    product += map(clarabel.PSDTriangleConeT, cones.psd)
     product += [*[clarabel.ExponentialConeT()] * cones.exponential, *map(clarabel.PowerConeT, cones.power)]
-    matrices = sp.csc_matrix((n, n)), sp.csc_matrix(inputs["A"])
-    result = clarabel.DefaultSolver(
-        matrices[0], inputs["q"], matrices[1], inputs["b"], product, settings
-    ).solve()
+    return clarabel.DefaultSolver(Q, q, A, b, product, settings)
+
+
+def by_clarabel(inputs: dict[str, Any]) -> tuple[str, float, int]:
+    """Likewise. What it calls almost solved, or almost infeasible, is taken at its word if it is right."""
+    q, A = inputs["q"], sp.csc_matrix(inputs["A"])
+    result = clarabel_solver(sp.csc_matrix((len(q), len(q))), q, A, inputs["b"], inputs["cones"]).solve()
     names = {"Solved": "solved", "PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}
     status = names.get(str(result.status).removeprefix("Almost"), "not_converged")
     return ("almost " if "Almost" in str(result.status) else "") + status, result.obj_val, result.iterations

@@ -25,9 +25,9 @@ import torch
 
 import karush.torch
 from contenders import THREADS, karush_torch, nudged, tensors, torch_layer, varying
-from convex_workloads import CONIC, Conic, in_cvxpy
+from convex_workloads import CONIC, PEERS, Reference, in_cvxpy, reference, through_torch
 from timing import median_seconds
-from workloads import WORKLOADS, Array
+from workloads import WORKLOADS
 
 T = TypeVar("T")
 
@@ -37,16 +37,6 @@ X_ERROR, GRADIENT_ERROR = 1e-4, 1e-3
 QP_RATIO = 2
 """A QP written in CVXPY may take this multiple of `QPLayer`'s time."""
 LARGE_ORDER, LARGE_BYTES = 1000, 2e9
-CHECKED = 4
-"""The instances that have a reference."""
-
-_DIFFCP = {"n_jobs_forward": THREADS, "n_jobs_backward": THREADS}
-PEERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "moreau": ("MOREAU", {"solver": "ipm"}),
-    "diffcp-scs": ("DIFFCP", _DIFFCP | {"solve_method": "SCS", "eps": 1e-6}),
-    "diffcp-clarabel": ("DIFFCP", _DIFFCP | {"solve_method": "CLARABEL", "mode": "dense"}),
-}
-"""The back ends of cvxpylayers, and their `solver_args`."""
 
 
 class Cell(NamedTuple):
@@ -55,55 +45,22 @@ class Cell(NamedTuple):
     gradient_error: float
 
 
-def directions(w: Conic) -> tuple[Array, Array]:
-    """The weights of the loss, and the change of the parameter along which its gradient is checked."""
-    rng = np.random.default_rng(1)
-    return rng.normal(size=(len(w.values), *w.variable.shape)), rng.normal(size=w.values[:CHECKED].shape)
-
-
-def reference(workload: str, seed: int, step: float = 1e-5) -> tuple[Array, Array]:
-    """SCS's solutions at a tolerance of 1e-11, and the slopes of the loss by central differences."""
-    w = CONIC[workload](seed)
-
-    def solve(value: Array) -> Any:
-        w.parameter.value = value
-        w.problem.solve(cp.SCS, eps=1e-11, warm_start=False)
-        if w.problem.status != cp.OPTIMAL:
-            raise RuntimeError(f"the reference for {workload} did not converge")
-        return w.variable.value
-
-    weights, change = directions(w)
-    x, up, down = (np.array([solve(v) for v in w.values[:CHECKED] + t * change]) for t in (0, step, -step))
-    return x, ((up - down) * weights[:CHECKED]).reshape(CHECKED, -1).sum(1) / (2 * step)
-
-
-def run_cell(name: str, workload: str, seed: int, x: Array, slopes: Array) -> Cell:
+def run_cell(name: str, workload: str, seed: int, answers: Reference) -> Cell:
     warnings.simplefilter("ignore")
-    w, build = CONIC[workload](seed), karush.torch.ConvexLayer
-    if name in PEERS:
-        from cvxpylayers.torch import CvxpyLayer
+    both = through_torch(CONIC[workload](seed), answers.weights, name)
+    x, gradients = both()
+    return Cell(1e3 * median_seconds(both), answers.x_error(x), answers.gradient_error(gradients))
 
-        build = CvxpyLayer
-    solver, options = PEERS.get(name, (None, None))
-    layer = build(w.problem, [w.parameter], [w.variable], solver=solver, solver_args=options)
-    (weights, change), values = directions(w), torch.tensor(w.values, requires_grad=True)
-    cotangent = torch.tensor(weights)
 
-    def both() -> tuple[Any, Any]:
-        (found,) = layer(values)
-        return found.detach(), torch.autograd.grad(found, values, cotangent)[0]
-
-    found, gradient = (tensor[:CHECKED].numpy() for tensor in both())
-    misses = (gradient * change).reshape(CHECKED, -1).sum(1) - slopes
-    error = np.linalg.norm(misses) / max(float(np.linalg.norm(slopes)), 1)
-    return Cell(1e3 * median_seconds(both), np.abs(found - x).max(), float(error))
+def answers_of(workload: str, seed: int) -> Reference:
+    return reference(CONIC[workload](seed))
 
 
 def beats_cvxpylayers(workload: str, peers: list[str], seed: int) -> bool:
-    answers, cells = isolated(reference, workload, seed), {}
+    answers, cells = isolated(answers_of, workload, seed), {}
     print(f"\n{workload:<20}{'ms':>12}{'x error':>12}{'grad error':>12}")
     for name in ["karush", *peers]:
-        cells[name] = cell = isolated(run_cell, name, workload, seed, *answers)
+        cells[name] = cell = isolated(run_cell, name, workload, seed, answers)
         print(
             f"{name:<20}{cell.milliseconds:>12.2f}{cell.x_error:>12.0e}{cell.gradient_error:>12.0e}",
             flush=True,
