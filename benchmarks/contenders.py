@@ -169,19 +169,25 @@ def constants(w: QP, form: Form = PLAIN) -> dict[str, Any]:
 
 
 def learned(w: QP) -> list[str]:
-    """The shared matrices that change at every step."""
-    return [k for k in w.grads if RANK[k] == 2 and k not in w.batched]
+    """The matrices that change at every step, and that a solver could otherwise take for the last ones."""
+    return [k for k in w.grads if RANK[k] == 2 and (k not in w.batched or w.batch == 1)]
 
 
-def nudged(w: QP, form: Form = PLAIN) -> Callable[[Sequence[Any]], dict[str, Any]]:
+def nudged(w: QP) -> Callable[[Sequence[Any]], dict[str, Any]]:
     """Names the varying inputs, and changes the learned matrices a little at each call."""
-    nudges, names, changing, placed = itertools.cycle(NUDGES), varying(w), learned(w), on_patterns(w, form)
+    nudges, names, changing = itertools.cycle(NUDGES), varying(w), learned(w)
 
     def named(values: Sequence[Any]) -> dict[str, Any]:
         inputs, nudge = dict(zip(names, values, strict=True)), next(nudges)
-        return placed(inputs | {k: inputs[k] * nudge for k in changing})
+        return inputs | {k: inputs[k] * nudge for k in changing}
 
     return named
+
+
+def versions(w: QP, form: Form) -> list[dict[str, Array]]:
+    """The varying inputs for calls in turn."""
+    named, values = nudged(w), [*form.values(w, varying(w)).values()]
+    return [named(values) for _ in NUDGES]
 
 
 def karush_torch(w: QP, form: Form = PLAIN) -> Layer:
@@ -189,26 +195,28 @@ def karush_torch(w: QP, form: Form = PLAIN) -> Layer:
 
     import karush.torch
 
-    layer, named = karush.torch.QPLayer(**constants(w, form)), nudged(w, form)
-    plain = {k: torch.from_numpy(v) for k, v in form.values(w, varying(w)).items()}
-    leaves = {k: v.detach().requires_grad_(k in w.grads) for k, v in plain.items()}
-    wanted, weights = [leaves[k] for k in w.grads], torch.from_numpy(form.array(cotangent(w)))
-    return Layer(
-        lambda: layer(**named([*plain.values()])).x,
-        lambda: torch.autograd.grad(layer(**named([*leaves.values()])).x, wanted, weights),
-        partial(form.gradients, w),
-    )
+    layer, placed = karush.torch.QPLayer(**constants(w, form)), on_patterns(w, form)
+    plain = [{k: torch.from_numpy(v) for k, v in inputs.items()} for inputs in versions(w, form)]
+    leaves = [{k: v.detach().requires_grad_(k in w.grads) for k, v in inputs.items()} for inputs in plain]
+    calls = itertools.cycle(map(placed, plain))
+    steps = itertools.cycle((placed(inputs), [inputs[k] for k in w.grads]) for inputs in leaves)
+    weights = torch.from_numpy(form.array(cotangent(w)))
+
+    def backward() -> Any:
+        inputs, wanted = next(steps)
+        return torch.autograd.grad(layer(**inputs).x, wanted, weights)
+
+    return Layer(lambda: layer(**next(calls)).x, backward, partial(form.gradients, w))
 
 
 def karush_numpy(w: QP, form: Form = PLAIN) -> Layer:
     import karush
 
-    qp, named, weights = karush.QP(**constants(w, form)), nudged(w, form), form.array(cotangent(w))
-    values = [*form.values(w, varying(w)).values()]
-    fixed = None if learned(w) else named(values)
+    qp, weights = karush.QP(**constants(w, form)), form.array(cotangent(w))
+    calls = itertools.cycle(map(on_patterns(w, form), versions(w, form)))
     return Layer(
-        lambda: qp.solve(**fixed or named(values)).x,
-        lambda: qp.solve(**fixed or named(values)).vjp(weights, wrt=[*w.grads]).values(),
+        lambda: qp.solve(**next(calls)).x,
+        lambda: qp.solve(**next(calls)).vjp(weights, wrt=[*w.grads]).values(),
         partial(form.gradients, w),
     )
 

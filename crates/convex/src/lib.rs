@@ -4,7 +4,7 @@ mod active_set;
 pub mod canonical;
 pub mod cones;
 mod conic;
-pub mod interior;
+mod interior;
 pub mod kkt;
 mod lanes;
 mod lockstep;

@@ -7,9 +7,10 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use ndarray::{ArrayD, ArrayViewD, Axis};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis};
 
-use crate::{Result, require};
+use crate::dense::BLOCK;
+use crate::{Result, require, threads};
 
 /// The most entries in any one array that a call reads or returns (32 GiB).
 pub const MAX_ENTRIES: u64 = 1 << 32;
@@ -52,6 +53,20 @@ pub fn without_repeats<T>(mut array: ArrayViewD<'_, T>, axes: usize) -> ArrayVie
     array
 }
 
+/// Copies an array that has at least one axis and one entry, on all threads.
+fn in_row_major_order(array: ArrayViewD<'_, f64>) -> Result<Vec<f64>> {
+    let mut copy = ArrayD::zeros(array.raw_dim());
+    // If the first axis is the contiguous one, a piece takes whole cache lines of it.
+    let len = threads::piece_len(array.len() / array.len_of(Axis(0))).next_multiple_of(BLOCK);
+    let pieces = copy.axis_chunks_iter_mut(Axis(0), len).zip(array.axis_chunks_iter(Axis(0), len));
+    let copy_piece = |(): &mut (), (mut to, from): (ArrayViewMutD<'_, f64>, ArrayViewD<'_, f64>)| {
+        to.assign(&from);
+        Ok(())
+    };
+    threads::for_each(pieces, || (), copy_piece)?;
+    Ok(copy.into_raw_vec_and_offset().0)
+}
+
 /// A named array whose last `rank` axes belong to one instance.
 #[derive(Clone, Debug)]
 pub struct Input<'a> {
@@ -72,10 +87,10 @@ impl<'a> Input<'a> {
         let array = without_repeats(array, batch_axes);
         entries(name, array.shape())?;
         let stored = array.shape()[..batch_axes].to_vec();
-        let data = array.to_slice().map_or_else(
-            || Cow::Owned(array.as_standard_layout().into_owned().into_raw_vec_and_offset().0),
-            Cow::Borrowed,
-        );
+        let data = match array.to_slice() {
+            Some(entries) => Cow::Borrowed(entries),
+            None => Cow::Owned(in_row_major_order(array)?),
+        };
         Ok(Self { name, shape, rank, stored, data })
     }
 

@@ -19,9 +19,8 @@ const NEGLIGIBLE: f64 = 1e-9;
 
 /// This many constraints are held faster together than one by one.
 const WORTH_A_BLOCK: usize = 6;
-/// A leap holds one in this many of the violated constraints, and at least so many.
-const LEAP_SHARE: usize = 3;
-const SHORTEST_LEAP: usize = 32;
+/// A leap holds one in this many of the violated constraints. With more, many would only have to leave again.
+const LEAP_SHARE: usize = 4;
 
 /// The limits of the constraints in the metric's range.
 #[derive(Clone, Copy)]
@@ -130,18 +129,18 @@ impl Pivots {
         Ok(())
     }
 
-    /// Holds the most violated hard constraints together, for as long as there are many and most of them stay.
+    /// Holds the most violated hard constraints together, for as long as there are many and enough of them stay.
     /// That takes matrix products, where a pivot for each would read the whole working set.
     #[inline]
     fn leap(&mut self, metric: Metric<'_>, limits: Limits<'_>) -> Result<()> {
-        while metric.root.dimension() - self.set.len() >= LEAP_SHARE * SHORTEST_LEAP {
+        while metric.root.dimension() - self.set.len() >= LEAP_SHARE * shortest_leap(self.set.len()) {
             let excess = |j: usize| (self.values[j] - self.ceiling[j]).max(self.floor[j] - self.values[j]);
             let violated = (0..self.y.len()).filter(|&j| excess(j) > 0.0 && limits.penalty[j].is_infinite());
             let mut violated =
                 violated.map(|j| (excess(j) * metric.normals.weights[j], j)).collect::<Vec<_>>();
             let (before, room) = (self.set.len(), metric.root.dimension() - self.set.len());
             let count = (violated.len().min(room) / LEAP_SHARE).min(self.budget as usize);
-            if count < SHORTEST_LEAP {
+            if count < shortest_leap(before) {
                 break;
             }
             let chosen = take_largest(&mut violated, count).map(|j| (j, self.values[j] > self.ceiling[j]));
@@ -151,7 +150,7 @@ impl Pivots {
             }
             self.budget -= count as u32;
             self.restore(metric, limits)?;
-            if self.set.len() < before + count / 2 {
+            if self.set.len() < before + count / LEAP_SHARE {
                 break;
             }
         }
@@ -413,6 +412,11 @@ impl Pivots {
             (1..BLOCK).fold(0, |best, l| std::hint::select_unpredictable(worst[l] > worst[best], l, best));
         (block[lane] * BLOCK + lane, worst[lane])
     }
+}
+
+/// The fewest constraints that are worth a leap. Pivots get slow once the members' rows leave the cache.
+fn shortest_leap(members: usize) -> usize {
+    if members < 192 { 24 } else { WORTH_A_BLOCK }
 }
 
 /// The values that agree with a multiplier at rest: its limits, or past them if it is paying its penalty.

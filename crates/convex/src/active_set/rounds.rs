@@ -12,6 +12,7 @@ use super::metric::Metric;
 use super::pivots::{Limits, Outcome, Pivots, clamp};
 use super::root::Curvature;
 use crate::canonical::{Answer, Certifier, Contact, Instance, Settings, Vectors};
+use crate::kkt::largest;
 
 const MAX_ROUNDS: usize = 12;
 /// A vector that a later round shrinks by this factor was rounding noise around zero.
@@ -124,53 +125,64 @@ impl Rounds {
         round: usize,
         answer: &mut Answer,
     ) -> Result<Outcome> {
-        let (range, sizes) = (metric.normals.range.clone(), instance.sizes);
-        let (bounds, open) = (sizes.first_row() - range.start, sizes.equality_rows().start - range.start);
-        let (certifier, pivots, direction) = (&mut self.certifier, &mut self.pivots, &mut self.direction);
+        let range = metric.normals.range.clone();
+        self.predict(instance, metric, &answer.y);
+        let (slack, distance) =
+            (&self.certifier.value_sizes[range.clone()], dot(&self.direction, &self.direction));
+        let outcome = self.pivots.run(metric, limits(instance, metric), slack, distance.sqrt())?;
+        if outcome == Outcome::Infeasible {
+            answer.y.fill(0.0);
+            self.certifier.gradient.fill(0.0);
+            self.correction.forget_error();
+        }
+        let before = (round > 0 && outcome == Outcome::Optimal)
+            .then(|| [largest(&answer.x), largest(&answer.y[range])]);
+        self.follow_pivots(instance, metric, answer);
+        if let Some([x_before, y_before]) = before {
+            clear_if_collapsed(&mut answer.x, x_before);
+            clear_if_collapsed(&mut answer.y, y_before);
+        }
+        if instance.sizes.bounded {
+            self.snap_to_bounds(instance, &mut answer.x);
+        }
+        Ok(outcome)
+    }
+
+    /// Finds the step that leaves the multipliers `y` as they are, and gives the pivots the values after it.
+    #[inline]
+    fn predict(&mut self, instance: &Instance<'_>, metric: Metric<'_>, y: &[f64]) {
+        let (Self { certifier, pivots, direction, correction, .. }, range) =
+            (self, metric.normals.range.clone());
         direction.reset(metric.root.dimension(), 0.0);
         metric.root.project(direction, &certifier.gradient);
         negate(direction);
         pivots.values.assign(&certifier.values[range.clone()]);
-        pivots.y.assign(&answer.y[range.clone()]);
+        pivots.y.assign(&y[range.clone()]);
         metric.add_values(&mut pivots.values, direction);
         if let Some(elimination) = &metric.normals.elimination {
-            let (bounds, rows) = pivots.values.split_at_mut(bounds);
-            elimination.begin(&mut self.correction, &certifier.values, &instance.vectors.upper, bounds, rows);
+            let (bounds, rows) = pivots.values.split_at_mut(instance.sizes.first_row() - range.start);
+            elimination.begin(correction, &certifier.values, &instance.vectors.upper, bounds, rows);
             // Equalities that share a block with the last inequalities take no part.
-            pivots.values[open..].fill(f64::NAN);
+            pivots.values[instance.sizes.equality_rows().start - range.start..].fill(f64::NAN);
         }
+    }
 
-        let slack = &certifier.value_sizes[range.clone()];
-        let outcome =
-            pivots.run(metric, limits(instance, metric), slack, dot(direction, direction).sqrt())?;
-        if outcome == Outcome::Infeasible {
-            answer.y.fill(0.0);
-            certifier.gradient.fill(0.0);
-            self.correction.forget_error();
-        }
-
-        let (y, change) = (&mut answer.y[range.clone()], &pivots.change);
-        let (x_before, y_before) = if round > 0 { (largest(&answer.x), largest(y)) } else { (0.0, 0.0) };
-
-        y.copy_from_slice(&pivots.y);
+    /// Takes that step, and the one that the pivots' change in the multipliers causes.
+    #[inline]
+    fn follow_pivots(&mut self, instance: &Instance<'_>, metric: Metric<'_>, answer: &mut Answer) {
+        let (Self { certifier, pivots, direction, correction, .. }, range) =
+            (self, metric.normals.range.clone());
+        answer.y[range.clone()].copy_from_slice(&pivots.y);
         negate(direction);
-        metric.add_normals(direction, change);
+        metric.add_normals(direction, &pivots.change);
         negate(direction);
         metric.root.lift(&mut answer.x, direction);
         if let Some(elimination) = &metric.normals.elimination {
-            add_scaled(&mut answer.x, 1.0, &self.correction.shift);
-
-            add_scaled(&mut certifier.gradient, 1.0, &change[..bounds]);
-            elimination.finish(&mut self.correction, &certifier.gradient, &change[bounds..], &mut answer.y);
+            let (bounds, rows) = pivots.change.split_at(instance.sizes.first_row() - range.start);
+            add_scaled(&mut answer.x, 1.0, &correction.shift);
+            add_scaled(&mut certifier.gradient, 1.0, bounds);
+            elimination.finish(correction, &certifier.gradient, rows, &mut answer.y);
         }
-        if round > 0 && outcome == Outcome::Optimal {
-            clear_if_collapsed(&mut answer.x, x_before);
-            clear_if_collapsed(&mut answer.y, y_before);
-        }
-        if sizes.bounded {
-            self.snap_to_bounds(instance, &mut answer.x);
-        }
-        Ok(outcome)
     }
 
     /// Puts `x` within its bounds, and exactly on those that are held.
@@ -213,10 +225,6 @@ fn limits<'a>(instance: &Instance<'a>, metric: Metric<'_>) -> Limits<'a> {
 #[inline]
 fn negate(vector: &mut [f64]) {
     vector.iter_mut().for_each(|entry| *entry = -*entry);
-}
-
-fn largest(vector: &[f64]) -> f64 {
-    vector.iter().fold(0.0, |largest, entry| largest.max(entry.abs()))
 }
 
 /// Dividing by a power of two is exact.

@@ -16,7 +16,6 @@ mod tests;
 
 use karush_core::Result;
 
-pub use crate::kkt::Analysis;
 pub use conic::{ConeAnalysis, ConeInterior};
 use form::Form;
 use path::{Path, Progress, Route};

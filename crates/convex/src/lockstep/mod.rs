@@ -9,8 +9,7 @@ mod tableau;
 use karush_core::dense::vectorized;
 
 use crate::canonical::{BLURRED, Settings, TOUCHING};
-use crate::lanes::dot;
-pub use crate::lanes::{LANES, Lanes, Mask};
+use crate::lanes::{Lanes, Mask, dot};
 use tableau::{Row, Tableau};
 
 /// A pivot below this share of its diagonal entry makes `Q` too near singular.
@@ -20,9 +19,10 @@ const ROUNDING: f64 = 1e-14;
 /// So is a minimizer below this share.
 const COLLAPSED: f64 = 1e-12;
 
-/// Whether problems of this size are faster in lockstep. Past it the tableau leaves the first-level cache.
-pub fn suits(variables: usize, rows: usize) -> bool {
-    variables <= 16 && rows <= 24
+/// A rough time for a group, if this size is faster in lockstep. Past it the tableau leaves the first-level cache.
+pub fn nanoseconds(variables: usize, rows: usize) -> Option<usize> {
+    (variables <= 16 && rows <= 24)
+        .then(|| 300 + (variables + rows).pow(3) / 2)
 }
 
 /// Eight problems: minimize `1/2 x'Qx + q'x` subject to `Cx <= limits`, with equality in some rows.

@@ -5,7 +5,8 @@
 use karush_core::batch::Items;
 
 use super::load::Loader;
-use crate::lockstep::{Group, LANES, Lanes, Mask};
+use crate::lanes::{LANES, Lanes, Mask};
+use crate::lockstep::Group;
 
 impl Loader<'_> {
     /// A group with everything in place that the whole batch shares.

@@ -3,7 +3,7 @@
 use karush_core::batch::Items;
 use karush_core::dense::transpose;
 
-use super::data::Dims;
+use super::data::{Data, Dims};
 use super::dependence::made_exact;
 use super::structure::{Bound, Gather, Structure};
 use super::{Parts, contact};
@@ -45,7 +45,17 @@ pub struct Sides<'a> {
     pub violation: &'a mut [f64],
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    /// For a batch with these `items`.
+    pub fn new(
+        data: &Data<'_>,
+        structure: &'a Structure,
+        items: &'a Parts<Items<'a>>,
+        settings: &Settings,
+    ) -> Self {
+        Self { dims: data.dims, structure, items, noise: settings.noise() }
+    }
+
     /// `Q` and `C`, each if the whole batch shares it.
     pub fn shared(&self) -> (Option<Matrix>, Option<Matrix>) {
         let (mut cost, mut rows) = (None, None);
@@ -318,11 +328,7 @@ fn every(entries: &[f64], test: impl Fn(f64) -> bool) -> bool {
 
 impl Gather {
     fn fill(&self, inputs: [&[f64]; 2], weight: f64, out: &mut Matrix) {
-        if let Matrix::Dense(_) = out {
-            *out = Matrix::Sparse(self.pattern.clone(), vec![0.0; self.pattern.rows.len()]);
-        }
-        let Matrix::Sparse(_, values) = out else { unreachable!("it was just made sparse") };
-        values.fill(0.0);
+        let values = out.make_sparse(&self.pattern);
         for (moves, entries) in self.moves.iter().zip(inputs) {
             moves.iter().for_each(|&(slot, entry)| values[slot] += weight * entries[entry]);
         }

@@ -7,7 +7,8 @@ use super::structure::{Gather, Structure};
 use crate::active_set::Restriction;
 use crate::canonical::{Contact, Settings, Sizes};
 use crate::kkt::Analysis;
-use crate::lockstep::{self, LANES};
+use crate::lanes::LANES;
+use crate::lockstep;
 
 /// The active-set method is dense, and is not used past this many entries in its tables (400 MB).
 const MOST_ENTRIES: f64 = 5e7;
@@ -29,8 +30,8 @@ pub enum Method {
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub method: Method,
-    /// Whether the instances are tiny enough to go in lockstep.
-    tiny: bool,
+    /// A rough time for a group, if the instances are tiny enough to go in lockstep.
+    group_nanoseconds: Option<usize>,
     /// A rough time for one instance.
     nanoseconds: f64,
     /// A derivative that holds more inequalities and bounds than this is faster by sparse algebra.
@@ -60,7 +61,7 @@ impl Plan {
         if settings.smooth > 0.0 || !fits || interior_point < active_set {
             return Self {
                 method: Method::InteriorPoint,
-                tiny: false,
+                group_nanoseconds: None,
                 nanoseconds: interior_point,
                 most_held: 0,
             };
@@ -71,10 +72,9 @@ impl Plan {
         let most_held =
             if has_rival && most_held + sizes.equalities < sizes.variables { most_held } else { usize::MAX };
         let plain = dims.soft == 0 && data.matrices().iter().flatten().all(|matrix| matrix.pattern.is_none());
-        let tiny = plain
-            && data.parts.Q.is_some()
-            && lockstep::suits(dims.variables, dims.equalities + dims.sides());
-        Self { method: Method::ActiveSet, tiny, nanoseconds: active_set, most_held }
+        let group_nanoseconds = lockstep::nanoseconds(dims.variables, dims.equalities + dims.sides())
+            .filter(|_| plain && data.parts.Q.is_some());
+        Self { method: Method::ActiveSet, group_nanoseconds, nanoseconds: active_set, most_held }
     }
 
     /// Whether the active-set method is the faster for a derivative that holds these contacts.
@@ -86,10 +86,9 @@ impl Plan {
 
     /// How many of `count` instances make one thread's piece, and whether they go in lockstep.
     pub fn pieces(&self, count: usize) -> (usize, bool) {
-        if self.tiny && count >= LANES / 2 {
-            (LANES * threads::piece_len(2 * self.nanoseconds as usize), true)
-        } else {
-            (threads::piece_len(self.nanoseconds as usize), false)
+        match self.group_nanoseconds {
+            Some(time) if count >= LANES / 2 => (LANES * threads::piece_len(time), true),
+            _ => (threads::piece_len(self.nanoseconds as usize), false),
         }
     }
 

@@ -36,9 +36,7 @@ impl Shared {
     /// `uses` is the number of instances that the work is expected to serve.
     fn new(data: &Data<'_>, settings: &Settings, uses: usize) -> Result<Self> {
         let (structure, items) = (Structure::new(data, settings.smooth > 0.0), data.items());
-        let loader =
-            Loader { dims: data.dims, structure: &structure, items: &items, noise: settings.noise() };
-        let (cost, rows) = loader.shared();
+        let (cost, rows) = Loader::new(data, &structure, &items, settings).shared();
         let uses = if cost.is_some() && rows.is_some() { uses } else { 1 };
         let analysis = Analysis::default();
         let plan = Plan::choose(data, &structure, settings, uses, &analysis);

@@ -14,7 +14,8 @@ use super::shared::Shared;
 use super::solver::Solver;
 use super::{Certificate, Qp, QpSolution, contact};
 use crate::canonical::{Contact, Settings};
-use crate::lockstep::{Group, LANES};
+use crate::lanes::LANES;
+use crate::lockstep::Group;
 
 impl Qp<'_> {
     /// Solves every instance.
@@ -24,12 +25,7 @@ impl Qp<'_> {
         let mut result = allocate(&data);
         if data.count > 0 {
             let (shared, items) = (Shared::get(self.cache, &data, &settings)?, data.items());
-            let loader = Loader {
-                dims: data.dims,
-                structure: &shared.structure,
-                items: &items,
-                noise: settings.noise(),
-            };
+            let loader = Loader::new(&data, &shared.structure, &items, &settings);
             let warm = warm.as_ref().and_then(|contacts| contacts.as_slice());
             let job = Job { shared: &shared, loader, settings, warm, fell_back: AtomicBool::new(false) };
             job.run_all(Piece::all(&mut result))?;

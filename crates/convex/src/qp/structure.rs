@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use karush_core::dense::vectorized;
+
 use super::data::{Data, MatrixInput};
 use crate::canonical::{Pattern, Sizes};
 
@@ -113,11 +115,17 @@ fn nonzero_entries(matrix: Option<&MatrixInput<'_>>, most: usize) -> Option<Vec<
     if first.iter().filter(|value| **value != 0.0).nth(most).is_some() {
         return None;
     }
-    let mut nonzero = vec![false; first.len()];
-    for item in matrix.values.items() {
-        nonzero.iter_mut().zip(item).for_each(|(seen, value)| *seen |= *value != 0.0);
-    }
-    let entries = (0..first.len()).filter(|&entry| nonzero[entry]).collect::<Vec<_>>();
+    let mut bits = vec![0u64; first.len()];
+    vectorized(
+        #[inline(always)]
+        || {
+            for item in matrix.values.items() {
+                // The shift drops the sign, which a zero may have.
+                bits.iter_mut().zip(item).for_each(|(seen, value)| *seen |= value.to_bits() << 1);
+            }
+        },
+    );
+    let entries = (0..first.len()).filter(|&entry| bits[entry] != 0).collect::<Vec<_>>();
     (entries.len() <= most).then_some(entries)
 }
 

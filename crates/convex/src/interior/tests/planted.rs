@@ -9,7 +9,8 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::canonical::{Answer, Contact, Instance, Matrix, Scaling, Settings, Sizes, Vectors};
-use crate::interior::{Analysis, InteriorPoint};
+use crate::interior::InteriorPoint;
+use crate::kkt::Analysis;
 
 pub const SETTINGS: Settings = Settings { tol: 1e-8, max_iter: None, smooth: 0.0 };
 

@@ -2,10 +2,11 @@
 
 use karush_core::batch::{Input, Items, Tuple, broadcast};
 use karush_core::dense::vectorized;
-use karush_core::{Result, require, threads};
+use karush_core::{Result, require};
 
 use super::Tangent;
-use super::stacked::{Site, Stacked, dot};
+use super::stacked::{Site, Stacked, for_each_item};
+use crate::kkt::inner;
 use crate::qp::Parts;
 use crate::qp::data::{MatrixInput, per_entry};
 
@@ -68,7 +69,7 @@ impl<'a> Direction<'a> {
     /// The change of each instance's Lagrangian, `1/2 z'(r + c)`.
     pub fn value<'s>(&self, z: &'s Stacked, forcing: &'s Stacked) -> impl Fn(usize) -> f64 + use<'s> {
         let constant = self.constant();
-        move |i| 0.5 * (dot(z.row(i), forcing.row(i)) + dot(z.row(i), constant.row(i)))
+        move |i| 0.5 * (inner(z.row(i), forcing.row(i)) + inner(z.row(i), constant.row(i)))
     }
 
     /// `out += factor M(d) z`, where `M(d) z = ((Q + Q')x / 2 + G'y_ineq + A'y_eq, 0, Ax, Gx, 0, 0)`.
@@ -77,24 +78,19 @@ impl<'a> Direction<'a> {
         let blocks = [(&d.Q, 0.5, 0), (&d.G, 1.0, layout.ineq.start), (&d.A, 1.0, layout.eq.start)];
         let entries =
             data.matrices().iter().flatten().map(|m| m.values.item_shape().iter().product::<usize>()).sum();
-        let (len, width) = (threads::piece_len(entries), out.width);
-        let pieces = out.entries.chunks_mut(len * width).enumerate();
-        threads::for_each(pieces, Vec::new, |values, (piece, rows)| {
-            for (i, row) in (piece * len..).zip(rows.chunks_mut(width)).filter(|(i, _)| solved[*i]) {
-                for (matrix, (items, share, first)) in data.matrices().into_iter().zip(blocks) {
-                    let Some(matrix) = matrix else { continue };
-                    add_both_ways(
-                        matrix,
-                        items.get(i),
-                        share * factor,
-                        [z.row(i), &z.row(i)[first..]],
-                        row,
-                        values,
-                    );
-                    row[first..].iter_mut().zip(&*values).for_each(|(out, value)| *out += value);
-                }
+        for_each_item(&mut out.entries, out.width, entries, |values: &mut Vec<f64>, i, row| {
+            for (matrix, (items, share, first)) in data.matrices().into_iter().zip(blocks) {
+                let Some(matrix) = matrix.filter(|_| solved[i]) else { continue };
+                add_both_ways(
+                    matrix,
+                    items.get(i),
+                    share * factor,
+                    [z.row(i), &z.row(i)[first..]],
+                    row,
+                    values,
+                );
+                row[first..].iter_mut().zip(&*values).for_each(|(out, value)| *out += value);
             }
-            Ok(())
         })
     }
 }
@@ -122,7 +118,7 @@ fn add_both_ways(
         || {
             for ((row, y), value) in entries.chunks_exact(matrix.shape[1]).zip(y).zip(values) {
                 slopes.iter_mut().zip(row).for_each(|(slope, entry)| *slope += factor * y * entry);
-                *value = factor * dot(row, x);
+                *value = factor * inner(row, x);
             }
         },
     );

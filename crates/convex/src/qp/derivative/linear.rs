@@ -19,7 +19,8 @@ use karush_core::{Error, Result, threads};
 
 use super::stacked::{Site, Stacked};
 use crate::canonical::{Contact, Settings, Sizes};
-use crate::lockstep::{Group, LANES};
+use crate::lanes::LANES;
+use crate::lockstep::Group;
 use crate::qp::data::Data;
 use crate::qp::groups::{lanes_from, scatter};
 use crate::qp::load::Loader;
@@ -55,12 +56,7 @@ impl<'a> System<'a> {
         let job = Job {
             system: self,
             shared,
-            loader: Loader {
-                dims: data.dims,
-                structure: &shared.structure,
-                items: &items,
-                noise: self.settings.noise(),
-            },
+            loader: Loader::new(data, &shared.structure, &items, &self.settings),
         };
         let (len, in_groups) = shared.plan.pieces(data.count);
         threads::for_each(

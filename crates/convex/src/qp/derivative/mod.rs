@@ -22,10 +22,11 @@ use karush_core::Result;
 use ndarray::{ArrayD, ArrayViewD};
 
 use super::{Outputs, Parts, Point, Qp};
+use crate::kkt::inner;
 use direction::Direction;
 use linear::System;
 use outer::{first_gradients, gradients};
-use stacked::{Stacked, dot};
+use stacked::Stacked;
 
 /// Weights on the outputs, in their shapes. An absent one is zero.
 pub type Cotangent<'a> = Outputs<Option<ArrayViewD<'a, f64>>>;
@@ -88,7 +89,7 @@ impl Qp<'_> {
         // The value moves by  r(d)'z_e + B'z_de + B'' z_d z_e,  where B'' = -B' / z.
         Ok(site.unstack(&change, |i| {
             let barrier = system.barrier(i).map(|(k, slope)| slope * (change.row(i)[k] - product(i, k)));
-            dot(d.forcing.row(i), e.change.row(i)) + barrier.sum::<f64>()
+            inner(d.forcing.row(i), e.change.row(i)) + barrier.sum::<f64>()
         }))
     }
 

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{MatMut, MatRef};
+use karush_core::Result;
 use karush_core::batch::{Input, Spread, zeros};
-use karush_core::dense::vectorized;
-use karush_core::{Result, threads};
+use karush_core::dense::{BLOCK, WHOLE, add_product, vectorized};
 use ndarray::{ArrayD, ArrayViewD, arr0};
 
 use super::Gradients;
-use super::stacked::{Site, Stacked};
+use super::stacked::{Site, Stacked, for_each_item};
+use crate::kkt::accumulate;
 use crate::qp::data::{Data, MatrixInput};
 use crate::qp::{Parts, Qp};
 
@@ -101,16 +101,24 @@ impl Block<'_> {
     }
 }
 
-/// The gradient of a vector input, given each instance's.
-fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Result<ArrayD<f64>> {
+/// The gradient of `input`, given a way to `add` each instance's to an item.
+fn sum_items(
+    data: &Data<'_>,
+    input: &Input<'_>,
+    add: impl Fn(usize, &mut [f64]) + Sync,
+) -> Result<ArrayD<f64>> {
     let mut gradient = zeros(input.name(), input.shape(), &[])?;
-    let (out, spread) = (flat(&mut gradient), Spread::new(input.batch_shape(), &data.batch));
-    let len = block.columns.len();
-    for instance in 0..data.count {
-        let item = &mut out[spread.item(instance) * len..][..len];
-        item.iter_mut().zip(block.get(instance)).for_each(|(sum, entry)| *sum += block.factor * entry);
+    let (out, len) = (flat(&mut gradient), input.item_shape().iter().product::<usize>());
+    match Spread::new(input.batch_shape(), &data.batch) {
+        Spread::Each => for_each_item(out, len, 4 + len / 2, |(): &mut (), i, item| add(i, item))?,
+        spread => (0..data.count).for_each(|i| add(i, &mut out[spread.item(i) * len..][..len])),
     }
     Ok(gradient)
+}
+
+/// The gradient of a vector input, given each instance's.
+fn sum_vectors(data: &Data<'_>, input: &Input<'_>, block: &Block<'_>) -> Result<ArrayD<f64>> {
+    sum_items(data, input, |i, item| accumulate(item, block.factor, block.get(i)))
 }
 
 /// The gradient of a matrix input, where each instance's is a sum of outer products `left right'`.
@@ -120,32 +128,14 @@ fn sum_outer_products(
     terms: &[[Block<'_>; 2]],
 ) -> Result<ArrayD<f64>> {
     let input = &matrix.values;
+    if matrix.pattern.is_some() || input.batch_shape().iter().any(|&len| len != 1) {
+        return sum_items(data, input, |i, item| add_instance(item, matrix, terms, i));
+    }
     let mut gradient = zeros(input.name(), input.shape(), &[])?;
-    let (out, len) = (flat(&mut gradient), input.item_shape().iter().product::<usize>());
-    match Spread::new(input.batch_shape(), &data.batch) {
-        _ if out.is_empty() => {}
-        Spread::Shared if matrix.pattern.is_none() => {
-            let mut out = MatMut::from_column_major_slice_mut(out, matrix.shape[1], matrix.shape[0]);
-            for [left, right] in terms {
-                let factor = left.factor * right.factor;
-                matmul(&mut out, Accum::Add, right.as_faer().transpose(), left.as_faer(), factor, Par::Seq);
-            }
-        }
-        Spread::Each => {
-            let piece = threads::piece_len(20 + len / 2);
-            threads::for_each(
-                out.chunks_mut(piece * len).enumerate(),
-                || (),
-                |(), (k, items)| {
-                    (k * piece..)
-                        .zip(items.chunks_mut(len))
-                        .for_each(|(i, item)| add_instance(item, matrix, terms, i));
-                    Ok(())
-                },
-            )?;
-        }
-        spread => (0..data.count)
-            .for_each(|i| add_instance(&mut out[spread.item(i) * len..][..len], matrix, terms, i)),
+    let mut out = MatMut::from_row_major_slice_mut(flat(&mut gradient), matrix.shape[0], matrix.shape[1]);
+    for [left, right] in terms {
+        let factors = [left.as_faer().transpose(), right.as_faer()];
+        add_product(out.as_mut(), left.factor * right.factor, factors, |_| [WHOLE; 2])?;
     }
     Ok(gradient)
 }
@@ -162,8 +152,11 @@ fn add_instance(item: &mut [f64], matrix: &MatrixInput<'_>, terms: &[[Block<'_>;
         vectorized(
             #[inline(always)]
             || {
-                for (row, left) in item.chunks_exact_mut(right.len()).zip(left) {
-                    row.iter_mut().zip(right).for_each(|(sum, right)| *sum += factor * left * right);
+                for (row, &left) in item.chunks_exact_mut(right.len()).zip(left) {
+                    // Short rows are cheaper to add than to mispredict.
+                    if right.len() < BLOCK || left != 0.0 {
+                        accumulate(row, factor * left, right);
+                    }
                 }
             },
         );

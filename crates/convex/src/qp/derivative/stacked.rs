@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use karush_core::batch::{Input, Tuple};
-use karush_core::{Dual, Result, Status, require};
+use karush_core::{Dual, Result, Status, require, threads};
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::qp::data::{Data, Dims};
@@ -86,10 +86,18 @@ impl Stacked {
     }
 }
 
-/// The inner product of rows that have no padding.
-#[inline(always)]
-pub fn dot(left: &[f64], right: &[f64]) -> f64 {
-    left.iter().zip(right).map(|(left, right)| left * right).sum()
+/// Runs `work` on each of the `items` of `len` entries, which takes about this many `nanoseconds`, on all threads.
+pub fn for_each_item<Space: Default>(
+    items: &mut [f64],
+    len: usize,
+    nanoseconds: usize,
+    work: impl Fn(&mut Space, usize, &mut [f64]) + Sync,
+) -> Result<()> {
+    let (count, len) = (threads::piece_len(nanoseconds), len.max(1));
+    threads::for_each(items.chunks_mut(count * len).enumerate(), Space::default, |space, (piece, items)| {
+        (piece * count..).zip(items.chunks_mut(len)).for_each(|(i, item)| work(space, i, item));
+        Ok(())
+    })
 }
 
 /// A solved batch, with its shapes checked, at which to differentiate.
@@ -132,7 +140,6 @@ impl<'a> Site<'a> {
     /// Stacks arrays in the outputs' shapes, the value aside. Failed instances get zeros.
     pub fn stack(&self, outputs: &Outputs<Option<ArrayViewD<'_, f64>>>) -> Result<Stacked> {
         let (layout, dims) = (&self.layout, self.data.dims);
-        let mut stacked = self.zeros();
         let blocks = [
             ("x", &outputs.x, dims.variables, &layout.x),
             ("violation", &outputs.violation, dims.inequalities, &layout.violation),
@@ -141,15 +148,19 @@ impl<'a> Site<'a> {
             ("dual.lb", &outputs.dual.lb, dims.variables, &layout.lb),
             ("dual.ub", &outputs.dual.ub, dims.variables, &layout.ub),
         ];
+        let mut inputs = Vec::new();
         for (name, array, len, columns) in blocks {
-            let Some(array) = array else { continue };
-            let input = self.output(name, array, &[len])?;
-            if !columns.is_empty() {
-                let items = input.over(&self.data.batch);
-                self.instances()
-                    .for_each(|i| stacked.row_mut(i)[columns.clone()].copy_from_slice(items.get(i)));
-            }
+            let input = array.as_ref().map(|array| self.output(name, array, &[len])).transpose()?;
+            inputs.extend(input.filter(|_| !columns.is_empty()).map(|input| (input, columns)));
         }
+        let items: Vec<_> =
+            inputs.iter().map(|(input, columns)| (input.over(&self.data.batch), columns.start)).collect();
+        let mut stacked = self.zeros();
+        for_each_item(&mut stacked.entries, stacked.width, 4 + stacked.width / 4, |(): &mut (), i, row| {
+            for (items, first) in items.iter().filter(|_| self.solved[i]) {
+                row[*first..].iter_mut().zip(items.get(i)).for_each(|(to, entry)| *to = *entry);
+            }
+        })?;
         Ok(stacked)
     }
 
