@@ -1,16 +1,17 @@
-//! Tiny problems, eight at a time: one instance in each SIMD lane.
+//! Small problems, eight at a time: one instance in each SIMD lane.
 //!
-//! With a handful of variables there is nothing to vectorize within an instance, and loops cost more than
+//! With few variables there is little to vectorize within an instance, and loops cost more than
 //! arithmetic. This is a shortcut for the plain case: a definite `Q` and a strictly complementary answer
 //! that is exact at the first try. It accepts nothing else, and the general methods take every other lane.
 
+mod cholesky;
 mod tableau;
 
 use karush_core::dense::vectorized;
 
 use crate::canonical::{BLURRED, Settings, TOUCHING};
-use crate::lanes::{Lanes, Mask, dot};
-use tableau::{Row, Tableau};
+use crate::lanes::{Lanes, Mask, across_lanes_only, dot};
+use tableau::Tableau;
 
 /// A pivot below this share of its diagonal entry makes `Q` too near singular.
 const DEFINITE: f64 = 1e-10;
@@ -19,10 +20,11 @@ const ROUNDING: f64 = 1e-14;
 /// So is a minimizer below this share.
 const COLLAPSED: f64 = 1e-12;
 
-/// A rough time for a group, if this size is faster in lockstep. Past it the tableau leaves the first-level cache.
-pub fn nanoseconds(variables: usize, rows: usize) -> Option<usize> {
-    (variables <= 16 && rows <= 24)
-        .then(|| 300 + (variables + rows).pow(3) / 2)
+/// A rough time for a group, if this size is faster in lockstep. Every group factors its matrices, so the other
+/// method overtakes it sooner if they are `shared`.
+pub fn nanoseconds(variables: usize, rows: usize, shared: bool) -> Option<usize> {
+    let most = if shared { 16 } else { 32 };
+    (variables <= most && 2 * rows <= 3 * most).then(|| 300 + (variables + rows).pow(3) / 4)
 }
 
 /// Eight problems: minimize `1/2 x'Qx + q'x` subject to `Cx <= limits`, with equality in some rows.
@@ -49,10 +51,8 @@ pub struct Group {
     /// The lanes whose answer is certified.
     pub solved: Mask,
 
-    /// `L` with `Q = LL'`, its diagonal inverted.
+    /// `L` with `Q = LL'` and its diagonal inverted, then the normal `L^-1 c_j` of each row, and last `L^-1 q`.
     factor: Vec<Lanes>,
-    /// `L^-1 c_j` for each row, and last `L^-1 q`.
-    normals: Vec<Lanes>,
     tableau: Tableau,
 }
 
@@ -69,17 +69,9 @@ impl Group {
             warm: clear,
             x: zeros(variables),
             y: zeros(rows),
-            factor: zeros(variables * variables),
-            normals: zeros((rows + 1) * variables),
-            tableau: Tableau { rows: vec![Row::default(); rows], gram: zeros(rows * rows) },
+            factor: cholesky::zeros(variables + rows + cholesky::BAND, variables),
+            tableau: Tableau::new(rows),
             ..Self::default()
-        }
-    }
-
-    /// Switches off every row that is not an equality.
-    pub fn keep_only_equalities(&mut self) {
-        for (limit, equality) in self.limits.iter_mut().zip(&self.equality) {
-            *limit = equality.select(*limit, Lanes::all(f64::INFINITY));
         }
     }
 
@@ -87,35 +79,62 @@ impl Group {
     pub fn solve(&mut self, settings: &Settings) {
         let most =
             (2 * self.limits.len() + 2).min(settings.max_iter.map_or(usize::MAX, |most| most as usize));
+        self.solve_by(
+            settings,
+            #[inline(always)]
+            |tableau, distance| tableau.run(Lanes::all(ROUNDING) * distance, most),
+        );
+    }
+
+    /// The same with only the rows that are equalities.
+    pub fn solve_equalities(&mut self, settings: &Settings) {
+        for (limit, equality) in self.limits.iter_mut().zip(&self.equality) {
+            *limit = equality.select(*limit, Lanes::all(f64::INFINITY));
+        }
+        self.solve_by(
+            settings,
+            #[inline(always)]
+            |tableau, _| tableau.hold_at_once(),
+        );
+    }
+
+    /// `find_multipliers` is given the length of the unconstrained step, and returns the steps that it took.
+    fn solve_by(&mut self, settings: &Settings, find_multipliers: impl FnOnce(&mut Tableau, Lanes) -> Lanes) {
         vectorized(
             #[inline(always)]
             || {
                 let definite = self.factorize();
                 let distance = self.measure();
-                self.iterations = self.tableau.run(Lanes::all(ROUNDING) * distance, most);
+                self.iterations = find_multipliers(&mut self.tableau, distance);
                 self.recover(distance);
                 self.solved = definite & self.certify() & !self.residual.exceeds(Lanes::all(settings.goal()));
             },
         );
     }
 
-    /// Symmetrizes `Q` and finds its Cholesky factor.
+    /// Symmetrizes `Q`, and finds its Cholesky factor and the normals.
     #[inline(always)]
     fn factorize(&mut self) -> Mask {
-        let (n, factor, mut definite) = (self.q.len(), &mut self.factor, Mask::ALL);
+        let (n, mut definite) = (self.q.len(), Mask::ALL);
         for i in 0..n {
             for j in 0..=i {
+                across_lanes_only();
                 let entry = Lanes::all(0.5) * (self.cost[i * n + j] + self.cost[j * n + i]);
-                (self.cost[i * n + j], self.cost[j * n + i]) = (entry, entry);
-                let rest = entry - dot(&factor[i * n..][..j], &factor[j * n..]);
-                factor[i * n + j] = if j < i {
-                    rest * factor[j * n + j]
-                } else {
-                    definite = definite & rest.exceeds(Lanes::all(DEFINITE) * entry.abs());
-                    Lanes::ONE / rest.sqrt()
-                };
+                (self.cost[i * n + j], self.cost[j * n + i], self.factor[i * n + j]) = (entry, entry, entry);
             }
         }
+        let (normals, gradient) = self.factor[n * n..].split_at_mut(self.rows.len());
+        normals.copy_from_slice(&self.rows);
+        gradient[..n].copy_from_slice(&self.q);
+        cholesky::factor(
+            &mut self.factor[..(n + self.limits.len() + 1).next_multiple_of(cholesky::BAND) * n],
+            n,
+            #[inline(always)]
+            |_, pivot, entry| {
+                definite = definite & pivot.exceeds(Lanes::all(DEFINITE) * entry.abs());
+                Mask::ALL
+            },
+        );
         definite
     }
 
@@ -123,27 +142,17 @@ impl Group {
     #[inline(always)]
     fn measure(&mut self) -> Lanes {
         let (n, m) = (self.q.len(), self.limits.len());
-        for i in 0..n {
-            let (factor, inverse) = (&self.factor[i * n..][..i], self.factor[i * n + i]);
-            for j in 0..=m {
-                let entry = if j < m { self.rows[j * n + i] } else { self.q[i] };
-                self.normals[j * n + i] = (entry - dot(factor, &self.normals[j * n..])) * inverse;
-            }
-        }
-        let (gradient, gram) = (&self.normals[m * n..], &mut self.tableau.gram);
+        let (normals, gram) = (&self.factor[n * n..], &mut self.tableau.gram);
+        cholesky::gram(normals, n, gram, m);
         for (j, row) in self.tableau.rows.iter_mut().enumerate() {
-            let normal = &self.normals[j * n..][..n];
-            for k in 0..=j {
-                let entry = dot(normal, &self.normals[k * n..]);
-                (gram[j * m + k], gram[k * m + j]) = (entry, entry);
-            }
-            row.value = -dot(normal, gradient) - self.limits[j];
+            across_lanes_only();
+            row.value = -gram[m * m + j] - self.limits[j];
             row.weight = Lanes::ONE / gram[j * m + j].sqrt();
             (row.held, row.equality) = (Mask::default(), self.equality[j]);
             row.pending =
                 (self.equality[j] | self.warm[j]) & Lanes::all(f64::INFINITY).exceeds(self.limits[j]);
         }
-        dot(gradient, gradient).sqrt()
+        dot(&normals[m * n..][..n], &normals[m * n..]).sqrt()
     }
 
     /// `x = -L^-T (L^-1 q + sum_j y_j normal_j)`, or zero if that sum is only the rounding of `distance`.
@@ -151,23 +160,21 @@ impl Group {
     #[inline(always)]
     fn recover(&mut self, distance: Lanes) {
         let (n, m) = (self.q.len(), self.limits.len());
-        for (y, row) in self.y.iter_mut().zip(&self.tableau.rows) {
-            *y = row.value.only(row.held);
-        }
-        let mut largest = Lanes::ZERO;
-        for i in (0..n).rev() {
-            let mut sum = self.normals[m * n + i];
-            for (j, &y) in self.y.iter().enumerate() {
-                sum = sum + y * self.normals[j * n + i];
+        self.x.copy_from_slice(&self.factor[(n + m) * n..][..n]);
+        for (j, (y, row)) in self.y.iter_mut().zip(&self.tableau.rows).enumerate() {
+            let multiplier = row.value.only(row.held);
+            *y = multiplier;
+            for (x, &entry) in self.x.iter_mut().zip(&self.factor[(n + j) * n..]) {
+                across_lanes_only();
+                *x = *x + multiplier * entry;
             }
-            largest = largest.at_least(sum.abs());
-            for k in i + 1..n {
-                sum = sum + self.factor[k * n + i] * self.x[k];
-            }
-            self.x[i] = -sum * self.factor[i * n + i];
         }
-        let collapsed = (Lanes::all(COLLAPSED) * distance).exceeds(largest);
-        self.x.iter_mut().for_each(|x| *x = x.only(!collapsed));
+        let collapsed = (Lanes::all(COLLAPSED) * distance).exceeds(dot(&self.x, &self.x).sqrt());
+        for x in &mut self.x {
+            across_lanes_only();
+            *x = (-*x).only(!collapsed);
+        }
+        cholesky::substitute_back(&self.factor, &mut self.x);
         for &(j, i) in &self.bounds {
             self.x[i] = self.tableau.rows[j].held.select(self.limits[j] / self.rows[j * n + i], self.x[i]);
         }

@@ -4,6 +4,7 @@
 //! constraint and the violation of each other. Raising a free constraint's multiplier by one lowers them
 //! all by its column. A sweep has no branches, so every lane can pivot on a different constraint.
 
+use super::cholesky;
 use crate::lanes::{Lanes, Mask, across_lanes_only};
 
 /// A constraint is dependent if less than this share of its squared normal is left.
@@ -22,16 +23,16 @@ pub struct Row {
     pub pending: Mask,
     /// `1 / sqrt(K_jj)`.
     pub weight: Lanes,
-    /// Whether it is the one picked, and its entry in that one's column.
-    picked: Mask,
-    column: Lanes,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Tableau {
     pub rows: Vec<Row>,
-    /// `K`, row by row.
+    /// The lower triangle of `K`, row by row, and a spare row.
     pub gram: Vec<Lanes>,
+    /// Whether each constraint is the one picked, and its entry in that one's column.
+    picked: Vec<Mask>,
+    column: Vec<Lanes>,
 }
 
 /// The picked constraint's diagonal entry, value and weight. Zeros where none is picked.
@@ -49,6 +50,36 @@ impl Pick {
 }
 
 impl Tableau {
+    pub fn new(len: usize) -> Self {
+        let (picked, column) = (vec![Mask::default(); len], vec![Lanes::ZERO; len]);
+        Self { rows: vec![Row::default(); len], gram: cholesky::zeros(len + 1, len), picked, column }
+    }
+
+    /// Holds the pending constraints that are independent by a Cholesky factorization, which ends all pivots.
+    /// Returns the steps taken: none.
+    #[inline(always)]
+    pub fn hold_at_once(&mut self) -> Lanes {
+        let (len, Self { rows, gram, column, .. }) = (self.rows.len(), self);
+        for (to, row) in gram[len * len..].iter_mut().zip(&*rows) {
+            *to = row.value.only(row.pending);
+        }
+        cholesky::factor(
+            gram,
+            len,
+            #[inline(always)]
+            |j, pivot, entry| {
+                rows[j].held = rows[j].pending & pivot.exceeds(Lanes::all(DEPENDENT) * entry);
+                rows[j].held
+            },
+        );
+        column.copy_from_slice(&gram[len * len..][..len]);
+        cholesky::substitute_back(gram, column);
+        for (row, &multiplier) in rows.iter_mut().zip(&*column) {
+            row.value = multiplier;
+        }
+        Lanes::ZERO
+    }
+
     /// Pivots until no lane has a weighted violation above its `noise`, or for `most` steps.
     /// Returns the steps that each lane took. A lane that cannot go on is left for the caller to reject.
     #[inline(always)]
@@ -114,10 +145,10 @@ impl Tableau {
         let entering = pick.value.exceeds(Lanes::ZERO);
         let mut length = pick.is_independent().select(pick.value / pick.diagonal, Lanes::all(f64::INFINITY));
         let mut index = NONE;
-        for (j, row) in self.rows.iter().enumerate() {
+        for (j, (row, &column)) in self.rows.iter().zip(&self.column).enumerate() {
             across_lanes_only();
-            let falling = (row.column * pick.weight).exceeds(Lanes::all(DEPENDENT) * row.weight);
-            let reach = row.value / row.column;
+            let falling = (column * pick.weight).exceeds(Lanes::all(DEPENDENT) * row.weight);
+            let reach = row.value / column;
             let blocks = entering & row.held & !row.equality & falling & length.exceeds(reach);
             (index, length) = (blocks.select(Lanes::all(j as f64), index), blocks.select(reach, length));
         }
@@ -127,23 +158,19 @@ impl Tableau {
     /// Reads each lane's column `index`.
     #[inline(always)]
     fn pick(&mut self, index: Lanes) -> Pick {
-        for (j, row) in self.rows.iter_mut().enumerate() {
-            across_lanes_only();
-            row.picked = index.equals(Lanes::all(j as f64));
-        }
-        let len = self.rows.len();
+        let (len, picked, column) = (self.rows.len(), &mut self.picked[..], &mut self.column[..]);
         let mut pick = Pick { diagonal: Lanes::ZERO, value: Lanes::ZERO, weight: Lanes::ZERO };
-        for i in 0..len {
-            let mut column = Lanes::ZERO;
-            for (row, &entry) in self.rows.iter().zip(&self.gram[i * len..]) {
+        for (i, row) in self.rows.iter().enumerate() {
+            let (own, diagonal) = (index.equals(Lanes::all(i as f64)), self.gram[i * len + i]);
+            let mut found = diagonal.only(own);
+            for ((&entry, above), other) in self.gram[i * len..][..i].iter().zip(&mut *column).zip(&*picked) {
                 across_lanes_only();
-                column = row.picked.select(entry, column);
+                (found, *above) = (other.select(entry, found), own.select(entry, *above));
             }
-            let row = &mut self.rows[i];
-            row.column = column;
-            pick.diagonal = row.picked.select(column, pick.diagonal);
-            pick.value = row.picked.select(row.value, pick.value);
-            pick.weight = row.picked.select(row.weight, pick.weight);
+            (picked[i], column[i]) = (own, found);
+            pick.diagonal = own.select(diagonal, pick.diagonal);
+            pick.value = own.select(row.value, pick.value);
+            pick.weight = own.select(row.weight, pick.weight);
         }
         pick
     }
@@ -156,19 +183,18 @@ impl Tableau {
         let inverse = (Lanes::ONE / pick.diagonal).only(moving);
         let (own, value) =
             (pick.diagonal.exceeds(Lanes::ZERO).select(-Lanes::ONE, Lanes::ONE), pick.value.only(moving));
-        for row in &mut self.rows {
-            across_lanes_only();
-            row.picked = row.picked & moving;
-            row.column = row.picked.select(own, row.column);
-            row.value = row.value.only(!row.picked) - row.column * inverse * value;
-            row.held = (row.held & !row.picked) | (row.picked & !row.held);
-        }
-        let len = self.rows.len();
-        for (i, outer) in self.rows.iter().enumerate() {
-            let (scaled, cleared) = (outer.column * inverse, outer.picked);
-            for (inner, entry) in self.rows.iter().zip(&mut self.gram[i * len..]) {
+        let (len, picked, column) = (self.rows.len(), &mut self.picked[..], &mut self.column[..]);
+        for (i, row) in self.rows.iter_mut().enumerate() {
+            let cleared = picked[i] & moving;
+            (picked[i], column[i]) = (cleared, cleared.select(own, column[i]));
+            let scaled = column[i] * inverse;
+            row.value = row.value.only(!cleared) - scaled * value;
+            row.held = (row.held & !cleared) | (cleared & !row.held);
+            for ((entry, &inner), &other) in
+                self.gram[i * len..][..i + 1].iter_mut().zip(&*column).zip(&*picked)
+            {
                 across_lanes_only();
-                *entry = entry.only(!(cleared | inner.picked)) - scaled * inner.column;
+                *entry = entry.only(!(cleared | other)) - scaled * inner;
             }
         }
     }

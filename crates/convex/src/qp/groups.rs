@@ -1,4 +1,4 @@
-//! Tiny instances of a batch, loaded eight at a time for the lockstep solver.
+//! Small instances of a batch, loaded eight at a time for the lockstep solver.
 //!
 //! The group's rows are the equalities, then the sides, as in a stacked row of multipliers.
 
@@ -60,8 +60,10 @@ pub fn lanes_from(first: usize, last: usize) -> [usize; LANES] {
 
 #[inline]
 fn gather(items: &Items<'_>, instances: [usize; LANES], out: &mut [Lanes]) {
-    for (lane, instance) in instances.into_iter().enumerate() {
-        out.iter_mut().zip(items.get(instance)).for_each(|(out, entry)| out.0[lane] = *entry);
+    let len = items.get(0).len();
+    let sources = instances.map(|instance| &items.get(instance)[..len]);
+    for (k, out) in out[..len].iter_mut().enumerate() {
+        out.0.iter_mut().zip(&sources).for_each(|(out, source)| *out = source[k]);
     }
 }
 

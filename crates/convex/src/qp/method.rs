@@ -30,7 +30,7 @@ pub enum Method {
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub method: Method,
-    /// A rough time for a group, if the instances are tiny enough to go in lockstep.
+    /// A rough time for a group, if the instances are small enough to go in lockstep.
     group_nanoseconds: Option<usize>,
     /// A rough time for one instance.
     nanoseconds: f64,
@@ -72,8 +72,9 @@ impl Plan {
         let most_held =
             if has_rival && most_held + sizes.equalities < sizes.variables { most_held } else { usize::MAX };
         let plain = dims.soft == 0 && data.matrices().iter().flatten().all(|matrix| matrix.pattern.is_none());
-        let group_nanoseconds = lockstep::nanoseconds(dims.variables, dims.equalities + dims.sides())
-            .filter(|_| plain && data.parts.Q.is_some());
+        let group_nanoseconds =
+            lockstep::nanoseconds(dims.variables, dims.equalities + dims.sides(), uses > 1)
+                .filter(|_| plain && data.parts.Q.is_some());
         Self { method: Method::ActiveSet, group_nanoseconds, nanoseconds: active_set, most_held }
     }
 

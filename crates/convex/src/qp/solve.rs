@@ -108,7 +108,7 @@ impl Job<'_> {
         })
     }
 
-    /// Solves up to eight tiny instances in lockstep, and those that it leaves one by one.
+    /// Solves up to eight small instances in lockstep, and those that it leaves one by one.
     fn run_group(&self, space: &mut Workspace, first: usize, mut outputs: Piece<'_>) -> Result<()> {
         let (dims, count) = (self.loader.dims, outputs.status.len());
         let mut group = space.group.take().unwrap_or_else(|| self.loader.group());

@@ -113,7 +113,7 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Solves up to eight tiny instances in lockstep, and those that it leaves one by one.
+    /// Solves up to eight small instances in lockstep, and those that it leaves one by one.
     fn run_group(&self, space: &mut Workspace, first: usize, rows: &mut [f64]) -> Result<()> {
         let (site, dims) = (&self.system.site, self.loader.dims);
         let (width, mut group) =
@@ -127,8 +127,7 @@ impl Job<'_> {
             let masks = group.equality[dims.equalities..].iter_mut().zip(site.contact(instance));
             masks.for_each(|(mask, &side)| mask.set(lane, side == contact::ACTIVE));
         }
-        group.keep_only_equalities();
-        group.solve(&Settings { max_iter: None, ..self.system.settings });
+        group.solve_equalities(&self.system.settings);
         for (lane, row) in rows.chunks_mut(width).enumerate().filter(|(lane, _)| site.solved[first + lane]) {
             if group.solved.get(lane) {
                 scatter(&group.x, lane, row);
