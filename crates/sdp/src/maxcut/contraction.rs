@@ -10,6 +10,9 @@ use crate::relaxation::{Quadratic, Relaxation};
 use crate::search::Answer;
 use crate::weights::sum_upward;
 
+/// Building the smaller graph pays if the ties hold this share of all the weight.
+const WORTHWHILE: f64 = 1e-3;
+
 pub struct Contraction {
     pub graph: Graph,
     /// For each vertex of the whole, the one that stands for it and whether its side is the other.
@@ -19,10 +22,11 @@ pub struct Contraction {
 }
 
 impl Contraction {
-    /// None if nothing is tied. `quadratic` is that of `whole`.
+    /// None if next to nothing is tied. `quadratic` is that of `whole`.
     pub fn new(whole: &Graph, quadratic: &Quadratic) -> Result<Option<Self>> {
         let ties = ties::find(quadratic, |tie| tie.weakest > tie.strain + quadratic.error)?;
-        if ties.is_empty() {
+        let tied: f64 = ties.iter().map(|tie| tie.weakest * (tie.members.len() - 1) as f64).sum();
+        if tied <= WORTHWHILE * whole.edges.iter().map(|edge| edge.2.abs()).sum::<f64>() {
             return Ok(None);
         }
         let mut leaders = Vec::from_iter((0..whole.vertices).map(|i| (i, false)));
