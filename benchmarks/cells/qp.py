@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from cells import Cell, Setup, Trial
-from contenders import CONTENDERS, PLAIN, Form, Layer, karush_jax, karush_numpy, karush_torch
+from contenders import CONTENDERS, PLAIN, THREADS, Form, Layer, karush_jax, karush_numpy, karush_torch
 from reference import cotangent, gradient_error, reference
 from workloads import QP, Array, absent, dense, factor_covariance, matvec, mpc, polytope, safety_filter
 
@@ -19,6 +19,8 @@ CHECKED = 256
 """The instances whose answers are checked."""
 PEER_BATCH = 4096
 """The most that a peer is timed on."""
+MANY_ROWS = 2999
+"""Past this the best layer takes much memory for each instance, so each thread gets one."""
 PEER_ALLOWANCE = 100
 """A peer counts with this many times the error: few layers give six digits of a gradient."""
 
@@ -131,9 +133,11 @@ def in_python(front: Callable[[QP], Layer], backward: bool, case: Case) -> Trial
 
 
 def by_peer(name: str, backward: bool, case: Case) -> Trial:
-    w = case.whole.head(PEER_BATCH)
-    strict = trial(CONTENDERS[name](w), backward, case)
-    return Trial(strict.run, lambda result: strict.error(result) / PEER_ALLOWANCE, w.batch / case.whole.batch)
+    few = backward and case.whole.dims[2] > MANY_ROWS
+    w = case.whole.head(THREADS if few else PEER_BATCH)
+    part = Case(w, {k: v[: w.batch] for k, v in case.answers.items()})
+    strict, share = trial(CONTENDERS[name](w), backward, part), w.batch / case.whole.batch
+    return Trial(strict.run, lambda result: strict.error(result) / PEER_ALLOWANCE, share)
 
 
 def in_rust(backward: bool, case: Case) -> Trial:
@@ -187,7 +191,7 @@ def both_cells(
 FEW = ("moreau-active proxsuite qpax", "daqp")
 SMALL = ("moreau-jax-active proxsuite", "daqp daqp-threads")
 LARGE = ("proxsuite qpth", "daqp-threads piqp-dense")
-TALL = ("moreau-qdldl", "daqp daqp-threads")  # moreau's active set takes gigabytes
+TALL = ("moreau-active", "daqp daqp-threads")
 STRUCTURED = ("moreau-qdldl", "piqp-sparse piqp-multistage")
 ALL, STRIDES = "numpy torch jax rust", "numpy torch"
 
