@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -16,15 +15,11 @@ from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
 from cvxpy.reductions.solvers.utilities import extract_dual_value, get_dual_values
 from cvxpy.utilities.psd_utils import TriangleKind
 
-from karush import _native
 from karush._arrays import Array
 from karush._cone.cones import Cones
-from karush._cone.numpy import NumpyConeSolution
-from karush._cone.operation import CONE_KIND, make_operation
-from karush._program.numpy import solve_once
-from karush._sparse import Pattern, Sparse
 from karush._status import Status
 from karush.cvxpy._domains import within_domains
+from karush.cvxpy._kept import Kept
 
 OPTIONS = ("tol", "max_iter")
 FAILURES = {
@@ -35,19 +30,11 @@ FAILURES = {
 
 class _Result(NamedTuple):
     solution: Any
+    status: Status
     x: Array
     rows: Array
     """Which rows of the solution are CVXPY's. The others are bounds."""
     seconds: float
-
-
-class _Last(NamedTuple):
-    """What a problem keeps of its last solve."""
-
-    shape: Any
-    solution: Any
-    work: _native.Cache
-    """That on the matrices, which is used again while they do not change."""
 
 
 class Solver(ConicSolver):  # type: ignore[misc]
@@ -96,32 +83,24 @@ class Solver(ConicSolver):  # type: ignore[misc]
         options = {name: value for name, value in (solver_opts or {}).items() if name != "use_quad_obj"}
         if unknown := sorted(set(options) - set(OPTIONS)):
             raise TypeError(f"unknown option {unknown[0]!r}; Karush's are {' and '.join(OPTIONS)}")
-        cache = {} if solver_cache is None else solver_cache
+        kept = ({} if solver_cache is None else solver_cache).setdefault(self.name(), Kept())
         A, b, cones, rows = _with_bounds(data)
         Q, q = data.get(settings.P), data[settings.C]
         if not len(q):  # the variables were only in empty expressions, and Karush needs one
             Q, q, A = None, np.zeros(1), scipy.sparse.csc_array((len(b), 1))
-        last = cache.get(self.name()) or _Last(None, None, _native.Cache("once"))
-        warm = last.solution if warm_start and last.shape == (A.shape, cones) else None
-
-        began, given = time.perf_counter(), {"Q": _by_columns(Q), "q": q, "A": _by_columns(A), "b": b}
-        operation = partial(make_operation, cones, cache=last.work, on_failure="nan", **options)
-
-        def solve(warm: Any, limits: Array = b, **more: Any) -> NumpyConeSolution:
-            record = solve_once(CONE_KIND, given | {"b": limits}, warm, partial(operation, **more))
-            return NumpyConeSolution.of(record)
-
-        solution = solve(warm)
+        began = time.perf_counter()
+        kept.pose(Q, q, A, cones, options)
+        solution = kept.solve(b, kept.last if warm_start else None)
         seconds, status = time.perf_counter() - began, Status(int(solution.status))
         if verbose:
             steps = f"{solution.iterations} steps of {solution.method}"
             print(f"Karush: {status.name.lower()} after {steps}, with residual {solution.residual:.1e}")
         if status in FAILURES:
             raise cp.SolverError(f"Karush failed: {FAILURES[status]}.")
-        if not solution.ok:
-            return _Result(solution, solution.x, rows, seconds)
-        cache[self.name()] = _Last((A.shape, cones), solution, last.work)
-        return _Result(solution, within_domains(solution, solve, A, b, cones), rows, seconds)
+        if status != Status.SOLVED:
+            return _Result(solution, status, solution.x, rows, seconds)
+        kept.last = solution
+        return _Result(solution, status, within_domains(solution, kept, b), rows, seconds)
 
     def invert(self, result: _Result, inverse: Any) -> Any:
         solution, constraints = result.solution, [*inverse[self.EQ_CONSTR], *inverse[self.NEQ_CONSTR]]
@@ -130,9 +109,9 @@ class Solver(ConicSolver):  # type: ignore[misc]
             settings.NUM_ITERS: int(solution.iterations),
             settings.EXTRA_STATS: {"method": solution.method, "residual": float(solution.residual)},
         }
-        if solution.status == Status.UNBOUNDED:
+        if result.status == Status.UNBOUNDED:
             return failure_solution(cp.UNBOUNDED, stats)
-        if solution.status == Status.INFEASIBLE:
+        if result.status == Status.INFEASIBLE:
             proof = duals_by_id(solution.certificate.dual[result.rows], constraints)
             return failure_solution(cp.INFEASIBLE, stats, proof)
         value, duals = solution.value + inverse[settings.OFFSET], solution.dual[result.rows]
@@ -160,15 +139,6 @@ def _with_bounds(data: Mapping[str, Any]) -> tuple[Any, Array, Cones, Array]:
     )
     rows[dims.zero :] += added
     return scipy.sparse.vstack(matrices), np.concatenate(limits), cones_of(dims, added), rows
-
-
-def _by_columns(matrix: Any) -> Sparse[Array] | None:
-    """SciPy's own conversion to coordinates would take longer than a small solve."""
-    if matrix is None:
-        return None
-    matrix = matrix.tocsc()
-    columns = np.repeat(np.arange(matrix.shape[1], dtype=np.uintp), np.diff(matrix.indptr))
-    return Sparse(Pattern(matrix.shape, matrix.indices.astype(np.uintp), columns), matrix.data)
 
 
 def cones_of(dims: Any, bounds: int = 0) -> Cones:
