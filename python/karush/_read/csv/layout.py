@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO
@@ -56,16 +56,15 @@ def _is_spaced(text: IO[str]) -> bool:
 
 
 def _column_kinds(rows: list[Row]) -> list[Kind]:
-    counts: defaultdict[int, Counter[Kind]] = defaultdict(Counter)
-    seen = [0] * max(len(row.cells) for row in rows)
-    for row in reversed(rows):  # a tie goes to the kind seen first, which should not be the header's
-        if min(seen) == SAMPLE:
+    """A tie goes to the kind that is lowest in the table, which should not be the header's."""
+    found: list[list[Kind]] = [[] for _ in range(max(len(row.cells) for row in rows))]
+    for row in reversed(rows):
+        if min(map(len, found)) == SAMPLE:
             break
-        for column, cell in enumerate(row.cells):
-            if seen[column] < SAMPLE and (kind := kind_of(cell)) != "missing":
-                seen[column] += 1
-                counts[column][kind] += 1
-    return [counts[column].most_common(1)[0][0] if count else "missing" for column, count in enumerate(seen)]
+        for kinds, cell in zip(found, row.cells, strict=False):
+            if len(kinds) < SAMPLE and (kind := kind_of(cell)) != "missing":
+                kinds.append(kind)
+    return [max(dict.fromkeys(kinds), key=kinds.count) if kinds else "missing" for kinds in found]
 
 
 def _has_values(row: Row) -> bool:
