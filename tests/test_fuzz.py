@@ -21,3 +21,8 @@ def test_seeds_are_accepted_and_mutants_are_accepted_or_refused(name, tmp_path):
 def test_an_infinite_start_is_a_status():
     family = karush.Family(1, {"x": ()}, lambda y, x: np.cosh(y), start=lambda x: 1 / x)
     assert not family.solve({"x": 0.0}, on_failure="nan").ok
+
+
+def test_a_denormal_cost_is_a_status():
+    Q = [[3e-319, 0], [8e-317, 3e-319]]
+    assert not karush.solve_qp(Q, [-2, 1], [[1, 1]], [1], on_failure="nan").ok

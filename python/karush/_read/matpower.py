@@ -41,7 +41,7 @@ _FIELDS = {name.lower(): name for name in (*_REQUIRED, *_UNSUPPORTED)}
 """A field in other letter case counts, unless it is also given in its own."""
 
 _BLOCK_COMMENT = re.compile(r"^[ \t]*%\{[ \t]*$(?:.*?^[ \t]*%\}[ \t]*$|.*)", re.M | re.S)
-_TEXT_OR_COMMENT = re.compile(r"""(?<![\w\])])('[^'\n]*'|"[^"\n]*")|[%#].*|(\.\.\..*\n?)""")
+_TEXT_OR_COMMENT = re.compile(r"""(?=['"%#.])(?:(?<![\w\])])('[^'\n]*'|"[^"\n]*")|[%#].*|(\.\.\..*\n?))""")
 _CONTINUED = "\v"
 """Replaces a continuation: blank to the tables, but still counted as a line."""
 _STATEMENT = re.compile(
@@ -135,12 +135,12 @@ def _numbers(name: str, value: str) -> Array:
         if not (words := line.replace(",", " ").split()):
             continue
         where = f"row {len(rows) + 1} of mpc.{name}"
-        if re.search(r"\d,\d", line) and re.search(r"\d\s+[-+]?\d", line):
+        if "," in line and re.search(r"\d,\d", line) and re.search(r"\d\s+[-+]?\d", line):
             raise ValueError(f"{where} seems to have decimal commas; write decimal points")
         if rows and len(words) != len(rows[0]):
             raise ValueError(f"{where} has {len(words)} columns, but the first has {len(rows[0])}")
         try:
-            rows.append([float(word) for word in words])
+            rows.append(list(map(float, words)))
         except ValueError as error:
             raise ValueError(f"{where} holds something other than a number: {str(error)[:80]}") from None
     table = np.array(rows, ndmin=2) if rows else np.zeros((0, 0))
