@@ -14,15 +14,15 @@ def solve(product: Map, target: Tensor, tol: float, max_iter: int, contracts: bo
     """Solves `product(u) = target`, by plain steps first if it `contracts`. Also gives each row's error."""
     size = length(target)
     target = ratio(target, size)
-    u, miss = torch.zeros_like(target), target
+    u, miss, goal = torch.zeros_like(target), target, size.new_tensor(tol)
+
+    def measure(_: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
+        return norm(r), goal
+
     if contracts:
-        goal = size.new_tensor(tol)
-        u, r, *_ = contract(
-            lambda u: product(u) - target, u, -target, None, lambda _, r: (norm(r), goal), max_iter
-        )
+        u, r, _, _ = contract(lambda u: product(u) - target, u, -target, None, measure, max_iter)
         miss = -r
-    if (norm(miss) > tol).any():
-        u, miss = gmres(product, target, u, miss, tol, max_iter)
+    u, miss = gmres(product, target, u, miss, tol, max_iter)
     for _ in range(REFINEMENTS):
         if (terms := _terms_if_uneven(product, target, u, miss, UNEVEN * tol)) is None:
             break

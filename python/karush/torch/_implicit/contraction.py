@@ -14,7 +14,7 @@ Measure: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 SLOWEST = 0.8
 """The share of its error that a step may leave."""
-LONGEST = 24
+LONGEST = 16
 """The most steps between two looks at the error. The first few come sooner."""
 
 
@@ -54,6 +54,6 @@ def contract(
         if rate > (SLOWEST if steps > 1 else 0.99):
             return Contraction(z, r, steps, False)
         if rate > 0:
-            excess = float(torch.where(open_, error / goal, 1).max()) / (1 - rate)
-            burst = math.ceil(min(LONGEST, 3 * steps, max(1, math.log(excess) / -math.log(rate))))
+            excess = float(torch.where(open_, error / goal, 1).max())
+            burst = math.ceil(min(LONGEST, 2 * steps, max(1, math.log(excess) / -math.log(rate))))
     return Contraction(z, r, steps, steps > 0)

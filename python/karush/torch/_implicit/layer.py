@@ -96,8 +96,9 @@ def _solve(
         return z - value if is_step else value
 
     with torch.autocast(z0.device.type, enabled=False):  # half precision could never meet the tolerance
+        first = residual(start)
+        has_graph, first = first.requires_grad, first.detach()
         with torch.no_grad():
-            first = residual(start)
             floor = float(atol) * math.sqrt(start.shape[1]) + tol**2 * length(start)
             z, solved, scale, contracts = Search(residual, is_step, tol, floor, max_iter).run(start, first)
         if not solved.all():
@@ -106,7 +107,7 @@ def _solve(
             # A failed instance's zero gradient must not meet a NaN on its way to shared weights.
             z = torch.where(solved, z, start.nan_to_num())
             inputs = tuple(x.masked_fill(x.isnan(), 0) if isinstance(x, Tensor) else x for x in inputs)
-        if torch.is_grad_enabled() and residual(z).requires_grad:
+        if torch.is_grad_enabled() and (has_graph or residual(z).requires_grad):
             r = residual(z := z.detach().requires_grad_())
             solve = partial(adjoint.solve, tol=tol, max_iter=max(max_iter, MEMORY), contracts=contracts)
             z = _Implicit.apply(r if scale is None else r / scale, z, solved, solve, GRADIENT_SLACK * tol)

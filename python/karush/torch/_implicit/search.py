@@ -132,7 +132,8 @@ class Search:
         along = self._jacobian(z, r)(direction := ratio(r, length(r)))
         gain, quotient = length(along), (along * direction).sum(1, keepdim=True)
         slope = torch.where(2 * quotient.abs() > gain, quotient, gain.copysign(quotient))
-        return torch.where(slope.abs() > 0, slope, 1)
+        # Many residuals have the form z - step(z), for which 1 suits the other directions too.
+        return torch.where((slope.abs() - 1).abs() > 0.7, slope, slope.sign()).masked_fill_(~(gain > 0), 1)
 
     def _anderson(
         self, z: Tensor, r: Tensor, units: Tensor | None, slope: Tensor | None
