@@ -3,7 +3,7 @@
 use karush_core::dense::vectorized;
 use serde::{Deserialize, Serialize};
 
-use crate::sine;
+use crate::transcendental;
 
 /// Declares an enum of functions and its `apply_each`, which runs a loop compiled for each function alone.
 macro_rules! functions {
@@ -19,7 +19,7 @@ macro_rules! functions {
         }
 
         impl $name {
-            fn apply_each(self, $($arg: $kind),*) {
+            pub(crate) fn apply_each(self, $($arg: $kind),*) {
                 let operands = ($($arg),*);
                 vectorized(
                     #[inline(always)]
@@ -74,9 +74,8 @@ functions! {
 
 impl Unary {
     pub(crate) fn apply(self, out: &mut [f64], a: &[f64]) {
-        match self {
-            Self::Sin | Self::Cos => sine::apply(out, a, self == Self::Cos),
-            _ => self.apply_each(out, a),
+        if out.len() < transcendental::FEWEST || !transcendental::apply(self, out, a) {
+            self.apply_each(out, a);
         }
     }
 }

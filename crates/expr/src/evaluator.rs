@@ -91,7 +91,7 @@ impl Clone for Spares {
 }
 
 /// Evaluates one graph. It stops allocating once it has seen each node.
-pub struct Evaluator<'g> {
+pub(crate) struct Evaluator<'g> {
     graph: &'g Graph,
     memory: Memory,
 }
@@ -136,7 +136,7 @@ impl<'g> Evaluator<'g> {
     }
 
     /// Likewise gives it a lane for each of these unit vectors.
-    pub(crate) fn set_units(&mut self, input: Node, units: Range<usize>) {
+    pub fn set_units(&mut self, input: Node, units: Range<usize>) {
         if self.memory.slots[input.index()].units.as_ref() != Some(&units) {
             let stride = self.graph.len(input) + 1;
             let entries = self.set(input, units.len());

@@ -7,7 +7,7 @@ use crate::evaluator::Spares;
 use crate::{Binary, Factor, Node, Op, Span, Unary};
 
 /// The most operations in a graph, its derivatives included.
-pub const MAX_NODES: usize = 1 << 22;
+const MAX_NODES: usize = 1 << 22;
 /// The most entries in all nodes of a graph together, for one instance (1 GiB).
 pub const MAX_GRAPH_ENTRIES: usize = 1 << 27;
 
@@ -34,7 +34,7 @@ impl Graph {
     }
 
     /// The operation that computes `node`.
-    pub fn op(&self, node: Node) -> &Op {
+    pub(crate) fn op(&self, node: Node) -> &Op {
         &self.ops[node.index()]
     }
 
@@ -44,12 +44,12 @@ impl Graph {
     }
 
     /// The number of entries in all nodes together.
-    pub fn entries(&self) -> usize {
+    pub(crate) fn entries(&self) -> usize {
         self.entries
     }
 
     /// The entries of `node`, if it is a constant.
-    pub fn value(&self, node: Node) -> Option<&[f64]> {
+    pub(crate) fn value(&self, node: Node) -> Option<&[f64]> {
         match self.ops.get(node.index())? {
             Op::Constant(span) => Some(&self.numbers[span.range()]),
             _ => None,

@@ -89,11 +89,16 @@ impl Wells {
             }
             let (shift, half) = (shift(k), 0.5 * STRIDE.copysign(shift(k)));
             self.point.iter_mut().zip(&answer.y).for_each(|(out, y)| *out = y + shift);
+            let is_inside = |j: usize, point: &[f64]| (lb[j] < point[j]) & (point[j] < ub[j]);
+            if !(0..lb.len()).any(|j| is_inside(j, &self.point)) {
+                changes.fill(f64::INFINITY);
+                continue;
+            }
             model.family.project(&mut self.point);
             model.algebra.lagrangian_gradient(&self.point, &answer.multipliers, far)?;
             for j in 0..changes.len() {
                 let change = changes[j] + half * (near[j] + far[j]);
-                let reachable = change.is_finite() & (lb[j] < self.point[j]) & (self.point[j] < ub[j]);
+                let reachable = change.is_finite() & is_inside(j, &self.point);
                 changes[j] = if reachable { change } else { f64::INFINITY };
             }
             self.slopes.swap(0, 1);

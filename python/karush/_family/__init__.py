@@ -122,7 +122,7 @@ class Family:
     def evaluate(self, y: ArrayLike, data: Data) -> Values:
         """The objective, its gradient and the constraints at `y`."""
         inputs = Inputs(data, y)
-        values = self._native.evaluate(_float64("y", y), inputs.arrays)
+        values = self._native.evaluate(as_array("y", y), inputs.arrays)
         return Values(*(array.astype(inputs.dtype, copy=False) for array in values))
 
     def solve(
@@ -150,11 +150,11 @@ class Family:
         inputs, operation = Inputs(data), self._usual
         if not (tol is None and max_iter is None and on_failure == "raise"):
             operation = FamilyOperation(self._native, tol, max_iter, on_failure)
-        given = zip(GUESSES, guesses(start, warm), strict=True)
-        guessed = [None if guess is None else as_array(name, guess) for name, guess in given]
-        return self._solution(
-            inputs, operation.solve([*operation.in_order(inputs.arrays).values(), *guessed])
-        )
+        guessed = []
+        if start is not None or warm is not None:
+            given = zip(GUESSES, guesses(start, warm), strict=True)
+            guessed = [None if guess is None else as_array(name, guess) for name, guess in given]
+        return self._solution(inputs, operation.solve_named(inputs.arrays, guessed))
 
     @cached_property
     def _usual(self) -> FamilyOperation:
@@ -162,7 +162,7 @@ class Family:
 
     def _solution(self, inputs: Inputs, outputs: Sequence[Array]) -> FamilySolution:
         """Its derivatives do not depend on how the `outputs` were found."""
-        arrays = list(self._usual.in_order(inputs.arrays).values())
+        arrays = list(map(inputs.arrays.__getitem__, self._usual.ranks))
         return FamilySolution.of(Record(self._usual, arrays, outputs, inputs.dtype, inputs.given, arrays))
 
 
@@ -172,13 +172,9 @@ class Inputs:
     def __init__(self, data: Data, *others: ArrayLike) -> None:
         check_mapping(data)
         self.given = dict(data)
-        self.arrays = {name: _float64(name, array) for name, array in self.given.items()}
+        self.arrays = {name: as_float64(as_array(name, array)) for name, array in self.given.items()}
         self.dtype = result_dtype([*self.given.values(), *others])
 
 
 def _nothing(y: Traced, /, **parameters: Traced) -> float:
     return 0.0
-
-
-def _float64(name: str, value: ArrayLike) -> Array:
-    return as_float64(as_array(name, value))

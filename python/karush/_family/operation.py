@@ -42,42 +42,49 @@ class FamilyOperation(Operation):
             raise TypeError(f"on_failure must be a string, not {type(self.on_failure).__name__}")
 
     @cached_property
-    def _ranks(self) -> dict[str, int]:
+    def ranks(self) -> dict[str, int]:
+        """The number of axes of each parameter, in the order of the inputs."""
         return {name: len(shape) for name, shape in self.family.parameters()}
 
     @property
     def input_ranks(self) -> Mapping[str, int]:
         # The brackets set these apart from a parameter of the same name.
-        return self._ranks | {f"<{name}>": 1 for name in GUESSES}
+        return self.ranks | {f"<{name}>": 1 for name in GUESSES}
 
     @property
     def output_ranks(self) -> Sequence[int]:
         return [1, 0, 1, 1, 1, 1, 0, 0, 0, 0, *([1] if self.precision == "float32" else [])]
 
     def solve(self, inputs: Arrays) -> Sequence[Array]:
-        point, *dual = inputs[len(self._ranks) :]
+        outputs = self.solve_named(self._data(inputs), inputs[len(self.ranks) :])
+        if self.precision == "float32":
+            return [*outputs, outputs[0] - outputs[0].astype(FLOAT32)]
+        return outputs
+
+    def solve_named(self, data: dict[str, Array], guessed: Arrays) -> Sequence[Array]:
+        """`guessed` has the value of each of `GUESSES`, or is empty."""
+        point, *dual = guessed or [None]
         warm = None if point is None else (point, None if dual[0] is None else dual)
-        outputs = self.family.solve(self._data(inputs), warm, self.tol, self.max_iter, self.on_failure)
-        return [*outputs, outputs[0] - outputs[0].astype(FLOAT32)] if self.precision == "float32" else outputs
+        return self.family.solve(data, warm, self.tol, self.max_iter, self.on_failure)
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
-        return self.family.jvp(self._data(inputs), _point(outputs), tangent[: len(self._ranks)])
+        return self.family.jvp(self._data(inputs), _point(outputs), tangent[: len(self.ranks)])
 
     def vjp(self, inputs: Arrays, outputs: Arrays, cotangent: Arrays, wanted: Sequence[bool]) -> Arrays:
-        wanted = wanted[: len(self._ranks)]
+        wanted = wanted[: len(self.ranks)]
         gradients = self.family.vjp(self._data(inputs), _point(outputs), cotangent[:6], wanted)
         return [*gradients, *[None] * len(GUESSES)]
 
     def in_order(self, data: Mapping[str, T]) -> dict[str, T]:
         """The value of each parameter, in the order of the inputs."""
-        if data.keys() != self._ranks.keys():
-            if unknown := data.keys() - self._ranks.keys():
-                raise ValueError(f'unknown parameter "{min(unknown)}": the family has {list(self._ranks)}')
-            raise ValueError(f'parameter "{min(self._ranks.keys() - data.keys())}" is missing')
-        return {name: data[name] for name in self._ranks}
+        if data.keys() != self.ranks.keys():
+            if unknown := data.keys() - self.ranks.keys():
+                raise ValueError(f'unknown parameter "{min(unknown)}": the family has {list(self.ranks)}')
+            raise ValueError(f'parameter "{min(self.ranks.keys() - data.keys())}" is missing')
+        return {name: data[name] for name in self.ranks}
 
     def _data(self, inputs: Arrays) -> dict[str, Any]:
-        return dict(zip(self._ranks, inputs, strict=False))
+        return dict(zip(self.ranks, inputs, strict=False))
 
 
 def _point(outputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -103,5 +110,7 @@ def _is_full(value: Any, length: int) -> bool:
 
 
 def check_mapping(data: Any) -> None:
-    if not isinstance(data, Mapping) or not all(isinstance(name, str) for name in data):
+    if not (type(data) is dict or isinstance(data, Mapping)) or not all(
+        isinstance(name, str) for name in data
+    ):
         raise TypeError("data must map each parameter's name to an array, as in {'x': X}")

@@ -145,7 +145,7 @@ impl Interior {
     /// Steps until the run ends, or returns nothing if it needs a rescue.
     fn follow_path(&mut self, space: &mut Workspace, pace: Pace, mut damping: f64) -> Result<Option<Ending>> {
         let (mut schedule, mut progress) = (Schedule::new(pace, &self.point), Progress::default());
-        let (mut near, mut certified) = (NEAR, None);
+        let (mut near, mut certified, mut whole) = (NEAR, None, 0);
         loop {
             let errors = self.errors(space);
             if errors.largest() <= near {
@@ -169,8 +169,9 @@ impl Interior {
                     Ok(certified)
                 };
             };
+            whole = if taken.halvings == 0 { whole + 1 } else { 0 };
             damping = match taken.halvings {
-                0 => damping / 10.0,
+                0 => damping / if whole > 2 { 1e3 } else { 10.0 },
                 1..4 => damping,
                 _ => (10.0 * space.system.damping).max(1e-4),
             };
