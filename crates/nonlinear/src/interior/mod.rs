@@ -78,6 +78,8 @@ pub struct Interior {
     bottom: f64,
     /// Of the barrier.
     weight: f64,
+    /// The most that a variable may move in the next step, as a multiple of its size.
+    farthest: f64,
     filter: Filter,
     step: Iterate,
     /// What the step aims for in each pair's product.
@@ -108,6 +110,7 @@ impl Interior {
             log_gaps: 0.0,
             bottom: 0.0,
             weight: 0.0,
+            farthest: 0.0,
             filter: Filter::default(),
             step: point.clone(),
             targets: point.gaps.clone(),

@@ -14,6 +14,8 @@ use crate::workspace::Workspace;
 const CORRECTIONS: usize = 3;
 /// By what factor a price may fall short of the barrier's weight over its gap.
 const SPREAD: f64 = 1e10;
+/// By what factor the limit on a step grows, when one that it cut short is accepted.
+const WIDER: f64 = 4.0;
 /// A search fails once its step is shorter than this.
 const SHORTEST: f64 = 1e-7;
 /// The least share of its width to which a slack narrows so as to match its inequality.
@@ -43,7 +45,8 @@ impl Interior {
         if !(slope.is_finite() && all_finite(&self.step.unknowns)) {
             return Ok(None);
         }
-        length = length.min(FARTHEST / extent);
+        let is_capped = length * extent > self.farthest;
+        length = length.min(self.farthest / extent);
         for halvings in 0..=most_halvings {
             self.trial.combine(&self.point, &self.step, [length, dual]);
             if let Some(merit) = self.judge(space) {
@@ -57,6 +60,7 @@ impl Interior {
                             filter.accepts(here, merit, slope, length)
                         }));
                 if accepted && self.accept(space)? {
+                    self.farthest = if is_capped && halvings == 0 { WIDER * self.farthest } else { FARTHEST };
                     return Ok(Some(Taken { length, halvings }));
                 }
             }

@@ -5,6 +5,7 @@ use karush_core::Result;
 
 use super::{Interior, search};
 use crate::answer::Answer;
+use crate::units::FARTHEST;
 use crate::workspace::Workspace;
 
 /// How far inside to start.
@@ -38,6 +39,7 @@ impl Interior {
             search::residuals(&mut self.point, &model.constraints, &units.rows, &mut self.residuals);
         self.log_gaps = self.point.log_gaps();
         self.filter.restart(self.violation);
+        self.farthest = FARTHEST;
         system.reset();
         let smooth = model.slope(self.point.multipliers(), &mut self.slope);
         self.arrive(space);
