@@ -159,13 +159,24 @@ class Buffered:
         return self.outputs
 
 
+def _is_hopeless(peer: str, variables: int, rows: int) -> bool:
+    """Whether its fixed cost, its dense algebra or its pivots make a peer many times slower than another."""
+    return {
+        "IPOPT": variables + rows <= SMALL,
+        "Fatrop": max(variables, rows) > 200,
+        "SQP DAQP": variables > 200,
+        "SQP qrqp": rows > 200,
+    }.get(peer, False)
+
+
 class Peer:
     """A solver on its share of the batch, whose parameters are the rows of `p`."""
 
     def __init__(self, case: Case, name: str, compiled: bool) -> None:
         nlp, (method, options) = Nlp(case.workload), PEERS[name]
-        is_small = nlp.problem["x"].numel() + nlp.problem["g"].numel() <= SMALL
-        if is_small and method == "ipopt":  # its fixed cost is a hundred times the others'
+        variables, rows = nlp.problem["x"].numel(), nlp.problem["g"].numel()
+        is_small = variables + rows <= SMALL
+        if _is_hopeless(name, variables, rows):
             raise NotApplicable
         if name == STAGED:
             options = options | {"equality": [limit == 0 for limit in nlp.limits["lbg"]]}
