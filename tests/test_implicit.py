@@ -152,6 +152,12 @@ def test_a_slow_contraction_is_solved(rate):
     assert_close(z, torch.ones(2, 3), rtol=1e-3, atol=0)
 
 
+def test_steady_but_slow_progress_leaves_steps_for_newtons_method():
+    W, x = 0.97 * torch.linalg.qr(randn(65, 65)).Q, 0.05 * randn(4, 65)
+    z = fixed_point(cell, 0 * x, W, x)
+    assert_close(z, cell(z, W, x), atol=1e-9, rtol=0)
+
+
 def test_the_function_may_work_in_place():
     start, x = torch.zeros(1, 1), torch.ones(1, 1, requires_grad=True)
     z = fixed_point(lambda z: z.mul_(0.5).add_(x), start)

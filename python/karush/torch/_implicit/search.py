@@ -11,7 +11,7 @@ from karush.torch._implicit.contraction import contract
 from karush.torch._implicit.gmres import MEMORY, gmres
 from karush.torch._implicit.rows import UNEVEN, Map, length, probes, ratio
 
-HISTORY = 8
+HISTORY = 24
 """The earlier steps that Anderson's method mixes."""
 PATIENCE = 12
 """It gives up on a row after this many steps that do not halve the error."""
@@ -141,7 +141,7 @@ class Search:
         """The best point of Anderson's (1965) iteration on `z - r / slope`."""
         mixer, best = _Mixer(z), (z, r, error := _error(r, units))
         mark, idle = error, torch.zeros_like(error)
-        while self.steps_left > 0:
+        for _ in range((self.steps_left + 1) // 2):  # the rest are kept for Newton's method
             open_ = (best[2] > self._goal(best[0])) & (idle < PATIENCE) & r.isfinite().all(1, keepdim=True)
             if not open_.any():
                 break
