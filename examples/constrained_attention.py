@@ -1,7 +1,7 @@
 """A transformer block whose attention is a CVXPY problem: sparse, with a learned cap on its norm.
 
 Each token must report the mean value of the earlier tokens that share its key. Softmax gives every other
-token some weight, and the layer learns to give them none.
+token some weight, and the layer gives most of them none.
 """
 
 import cvxpy as cp
