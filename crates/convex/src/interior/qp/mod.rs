@@ -91,6 +91,7 @@ impl InteriorPoint {
         let curved = || (0..task.instance.sizes.variables).all(|j| task.instance.cost.diagonal(j) > 0.0);
         let Some(contacts) = warm.or_else(|| curved().then_some(&[])) else { return Ok(false) };
         self.polisher.guess_from(&self.form, contacts);
+        self.polisher.blind = warm.is_none();
         let added = Regularization::even(WARM_SHARE, self.form.scales.balance());
         // Half of a limit on steps is left for a cold solve.
         let rounds = WARM_ROUNDS.min(self.last_step(task).div_ceil(2));

@@ -21,6 +21,8 @@ const CLEAR: f64 = 1e-5;
 pub struct Polisher {
     /// The guess.
     pub contact: Vec<Contact>,
+    /// Whether the guess has nothing behind it. It is then dropped at the first sign that it will not settle.
+    pub blind: bool,
     /// Variables and the rows' multipliers.
     anchor: Vector,
     point: Vector,
@@ -39,6 +41,7 @@ impl Polisher {
             Some(Contact::Upper | Contact::Beyond) if upper[j].is_finite() => Contact::Upper,
             _ => Contact::Free,
         };
+        self.blind = false;
         self.contact.clear();
         self.contact.extend((0..lower.len()).map(fitted));
         self.anchor.reset(lower.len(), 0.0);
@@ -87,7 +90,7 @@ impl Polisher {
             }
             setbacks += u32::from(changes >= fewest);
             fewest = fewest.min(changes);
-            if 4 * setbacks > rounds {
+            if 4 * setbacks > rounds || (self.blind && (setbacks > 1 || error > CLEAR)) {
                 break;
             }
         }
@@ -106,6 +109,9 @@ impl Polisher {
         let changes = if error < 0.1 * CLEAR { self.revise(system, vectors, CLEAR) } else { 0 };
         if changes > 0 {
             return Ok((changes, error));
+        }
+        if self.blind && error > CLEAR {
+            return Ok((usize::MAX, error));
         }
         let error = self.refiner.refine(system, &self.rhs, &mut self.point, balance, error)?;
         Ok((self.revise(system, vectors, SLIGHT), error))
