@@ -78,6 +78,8 @@ def test_a_row_with_missing_values_keeps_its_place(tmp_path, text, missing):
         ("1,2,3\n1.5,2.5,3.5\n", {"x": (3,)}, "may number the columns"),
         (",a\n0,1.5\n", {"x": (2,)}, "1 columns of numbers"),
         (f"x{' 1' * 99}!,a\n1,2\n", {"x": (3,)}, "2 columns of numbers"),
+        ("1,5 2,5\n3,5 4,5\n5,5 6,5\n", {"x": (2,)}, "decimal commas between spaces"),
+        ("1.5 2.5 3.5\n4.5 5.5 6.5\n7.5 8.5 9.5\n1.5  3.5\n", {"x": (3,)}, "line 4 has 2 cells"),
         ("AB,c\n1,2\n", {"ab": (), "Ab": ()}, "may belong"),
     ],
 )
@@ -109,3 +111,8 @@ def test_a_late_row_is_read_as_carefully_as_an_early_one(tmp_path, head, row, va
             read(tmp_path, text, {"x": (2,)})
     else:
         np.testing.assert_equal(read(tmp_path, text, {"x": (2,)})["x"][-1], [value, np.nan])
+
+
+def test_a_number_among_the_first_labels_does_not_make_the_names_an_instance(tmp_path):
+    rows = "".join(f"{label},0.5,1.5,2.5\n" for label in ["A17", "2041", "B22", "C3", "D4"])
+    assert read(tmp_path, f"sku,0,1,2\n{rows}", {"x": (3,)}) == {"x": [[0.5, 1.5, 2.5]] * 5}

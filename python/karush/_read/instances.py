@@ -87,6 +87,11 @@ def _in_order(table: Table, shapes: Shapes) -> dict[str, list[int]]:
         wanted = ", ".join(name + ("[0]" * len(shape)) for name, shape in shapes.items())
         raise ValueError(f"its first row must name the parameters' entries, such as {wanted or 'none here'}")
     [(name, shape)], columns = shapes.items(), sorted(table.columns("number") + table.columns("missing"))
+    for column in table.columns("text") if table.separator == "," else ():
+        if re.fullmatch(r"\d+\s+[-+]?\d+", table.rows[0].cells[column]):
+            raise ValueError(
+                f"{table.cell(0, column)} suggests decimal commas between spaces; separate with semicolons"
+            )
     if columns[:1] == [0] and not table.names[0]:
         columns = columns[1:]
     if len(columns) != math.prod(shape):

@@ -12,6 +12,7 @@ import numpy as np
 
 from karush import _native
 from karush._arrays import Array
+from karush._read.csv.cells import kind_of
 from karush._read.csv.layout import TOTAL, any_table
 from karush._read.csv.table import Table
 from karush._read.source import open_text
@@ -60,10 +61,17 @@ def _regular_table(text: IO[str], head: int) -> Table | None:
         columns = np.flatnonzero(numeric).tolist()
         numbers = np.full((len(first.rows), len(numeric)), np.nan)
         numbers[:, columns] = first.numbers(columns)
-        if len(first.rows) > 1 and first.rows[-1].line == head:
+        if _is_pattern(first, head):
             rest, mark = text.read().rstrip("\n"), first.decimal_mark(columns)
             more = _native.parse_rows(rest, first.separator, mark, numeric)
             if more is not None and not TOTAL.match(rest, rest.rfind("\n") + 1):
                 cells = np.concatenate([numbers, more.reshape(-1, len(numeric))])
-                return _RegularTable(first.names, first.kinds, first.rows, first.separator, cells)
+                if first.separator != " " or not np.isnan(cells[:, columns]).any():  # spaces mark no gap
+                    return _RegularTable(first.names, first.kinds, first.rows, first.separator, cells)
     return None
+
+
+def _is_pattern(first: Table, head: int) -> bool:
+    """Whether it ends in rows of data with no number among their labels, which could have misled."""
+    labels = (row.cells[k] for row in first.rows for k in first.columns("text") + first.columns("date"))
+    return len(first.rows) > 1 and first.rows[-1].line == head and "number" not in map(kind_of, labels)
