@@ -6,6 +6,10 @@ EXTENSION := python/karush/_native.abi3.so
 # Folders are listed too, so that removing a file counts as a change.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find crates)
 
+BENCHMARKS ?= sweep.py plot_sweep.py qp.py qp_in_use.py maros_meszaros.py large_qp.py convex_layer.py conic_sets.py \
+	'nonlinear.py speed' 'nonlinear.py classic' 'nonlinear.py pglib' 'learned.py certified' 'learned.py raw' \
+	ray_scaling.py switch_training.py satnet_layer.py 'discrete.py gset' 'discrete.py maxsat' 'discrete.py large'
+
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
@@ -32,11 +36,9 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: $(EXTENSION) .venv/bench.installed
-	$(BIN)/python benchmarks/qp.py
-	$(BIN)/python benchmarks/qp_in_use.py
-	$(BIN)/python benchmarks/convex_layer.py
-	$(BIN)/python benchmarks/switch_training.py
+# A missed target fails the whole, but only after the rest have run. It takes about an hour.
+bench: $(EXTENSION) .venv/peers.installed
+	@missed=0; for benchmark in $(BENCHMARKS); do $(BIN)/python benchmarks/$$benchmark || missed=1; done; exit $$missed
 
 # The extension is built again, with coverage, beside a copy of the package. Linux only.
 fuzz: .venv/fuzz.installed
@@ -60,6 +62,14 @@ $(EXTENSION): $(RUST_SOURCES) .venv/build.installed
 # The package's own dependencies, and one of the groups in pyproject.toml.
 .venv/%.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --requirements pyproject.toml --group $*
+	touch $@
+
+# qpth asks for NumPy 1 but runs on 2. SATNet's source package lacks a header that an older one has.
+.venv/peers.installed: .venv/bench.installed
+	$(BIN)/uv pip install --no-deps qpth==0.0.18 setuptools ninja
+	$(BIN)/pip download --no-deps --no-build-isolation --no-binary :all: --dest .venv satnet==0.1.2
+	mkdir -p .venv/satnet && tar xzOf .venv/satnet-0.1.2.tar.gz satnet-0.1.2/src/satnet.h > .venv/satnet/satnet.h
+	CPATH=$(VIRTUAL_ENV)/satnet $(BIN)/pip install --no-deps --no-build-isolation satnet==0.1.4
 	touch $@
 
 # The pip that comes with Python 3.11 cannot install dependency groups.

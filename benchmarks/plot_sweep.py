@@ -17,7 +17,8 @@ from scores import Result, best_peer, gains
 ROWS = {
     ("qp", "layer"): "QP layers",
     ("cones", "layer"): "Cone and CVXPY layers",
-    ("families", "layer"): "Nonlinear and implicit layers",
+    ("families", "layer"): "Nonlinear layers",
+    ("implicit", "layer"): "Roots and fixed points",
     ("discrete", "layer"): "SATNet layers",
     ("qp", "solve"): "QP solves",
     ("cones", "solve"): "Cone solves",
@@ -35,7 +36,8 @@ Row = list[tuple[str, float]]
 def rows_of(results: Mapping[str, Result]) -> dict[str, Row]:
     rows: dict[str, Row] = {label: [] for label in ROWS.values()}
     for name, result in results.items():
-        rows[ROWS[name.partition("/")[0], result["kind"]]] += gains(result).items()
+        if "cold" not in result["peers"]:  # that one is Karush's own solver
+            rows[ROWS[name.partition("/")[0], result["kind"]]] += gains(result).items()
     return {label: row for label, row in rows.items() if row}
 
 

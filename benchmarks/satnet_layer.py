@@ -1,11 +1,7 @@
 """Forward and backward through the SATNet layer at the paper's shape, beside the original layer.
 
 Both run the same number of sweeps at rank 32, each in a process of its own. The original is timed if it
-is installed. Its source package lacks a header that an older one has:
-
-    pip download --no-deps --no-build-isolation --no-binary :all: satnet==0.1.2
-    tar xzf satnet-0.1.2.tar.gz && mkdir include && cp satnet-0.1.2/src/satnet.h include/
-    CPATH=$PWD/include pip install --no-deps --no-build-isolation satnet==0.1.4
+is installed, which `make bench` does.
 """
 
 import argparse

@@ -1,7 +1,6 @@
 """SATNet beside the original layer, MaxCut beside dwave-samplers' annealer, and MAXSAT beside RC2.
 
 A search is timed to an answer at least as good as its peer's. A tiny one is simply called with the defaults.
-`satnet_layer.py` says how to install the original layer.
 """
 
 import itertools
