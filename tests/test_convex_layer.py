@@ -338,3 +338,21 @@ print(int(rows.grad.any()), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 def test_a_million_parameters_fit_in_two_gigabytes():
     moved, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", LARGE]).split())
     assert moved and kilobytes < 2e6
+
+
+def test_the_value_of_a_close_fit_keeps_its_digits():
+    x, A, b, rng = cp.Variable(3), cp.Parameter((20, 3)), cp.Parameter(20), np.random.default_rng(0)
+    layer = ConvexLayer(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b))), [A, b], [x])
+    features, noise = np.c_[np.ones(20), rng.normal(size=(20, 2))], 0.01 * rng.normal(size=20)
+    value = layer.solve(torch.tensor(features), torch.tensor(features @ [6.4e6, 1, 2] + noise)).value
+    assert_allclose(value, np.linalg.lstsq(features, noise)[1][0], rtol=1e-4)
+
+
+def test_a_weak_curvature_is_resolved_in_single_precision():
+    x, A, b, rng = cp.Variable(3), cp.Parameter((8, 3)), cp.Parameter(8), np.random.default_rng(0)
+    layer = ConvexLayer(cp.Problem(cp.Minimize(cp.sum_squares(A @ x - b)), [cp.norm(x) <= 5]), [A, b], [x])
+    for _ in range(60):
+        features = rng.normal(size=(8, 3))
+        features[:, 0] = features[:, 1] + 3e-3 * features[:, 0]
+        matrix, target = (torch.tensor(array).float() for array in (features, features @ [1, 0.5, 0.3]))
+        assert_allclose(layer(matrix, target)[0], matrix.double().pinverse() @ target.double(), atol=1e-3)

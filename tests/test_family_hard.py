@@ -279,3 +279,20 @@ def test_tiny_solutions_keep_their_digits(s):
 def test_a_row_with_enormous_slack_holds_no_point_in_place(start):
     solution = Family(1, {}, lambda y: y @ y, lambda y: 1e6 - np.exp(y)).solve({}, start=[start])
     np.testing.assert_allclose(solution.x, np.log(1e6), rtol=1e-6)
+
+
+def test_a_function_that_underflows_far_away_has_no_root_there():
+    damped = Family(1, {}, equalities=lambda y: (y - 3) * np.exp(y)).solve({}, on_failure="nan")
+    assert not damped.ok or np.allclose(damped.x, 3)
+    assert not Family(1, {}, lambda y: np.cos(y[0]), np.exp).solve({}, on_failure="nan").ok
+
+
+def test_a_warm_start_leaves_a_kink_on_a_bound_if_the_objective_falls_inward():
+    family = Family(1, {"p": ()}, lambda y, p: (y + p) ** 2 - abs(y), lb=0)
+    np.testing.assert_allclose(family.solve({"p": 0.3}, warm=family.solve({"p": 1.0})).x, 0.2)
+
+
+@pytest.mark.parametrize("held", [{"inequalities": lambda y, p: -y}, {"equalities": lambda y, p: y[0]}])
+def test_a_kink_that_a_constraint_holds_has_a_derivative(held):
+    family = Family(2, {"p": (2,)}, lambda y, p: np.sum((y - p) ** 2 + abs(y)), **held)
+    np.testing.assert_allclose(family.solve({"p": [-1.0, 2.0]}).vjp([1, 2])["p"], [0, 2], atol=1e-8)

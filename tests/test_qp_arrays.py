@@ -193,3 +193,17 @@ def test_a_change_anywhere_in_a_large_input_is_noticed(layout):
         slopes[place] *= -1
         with pytest.raises(ValueError, match="modified in place"):
             solution.vjp(1.0)
+
+
+def test_a_sparse_gradient_keeps_its_places_if_scipy_sorts_the_matrix():
+    G = sp.csr_array(([1.0, 2, 3, 1], [2, 0, 1, 0], [0, 2, 4]), shape=(2, 3))
+    solution, dense = (karush.solve_qp(np.eye(3), [-3.0, -2, -1], rows, [1, 1]) for rows in (G, G.toarray()))
+    G.sort_indices()
+    assert np.allclose(solution.vjp(1.0)["G"].toarray(), dense.vjp(1.0)["G"] * (G.toarray() != 0))
+
+
+def test_a_maximum_that_rounding_makes_of_a_singular_cost_is_not_solved():
+    rng = np.random.default_rng(0)
+    factors, q = rng.normal(size=(50, 3, 2)).astype(np.float32), rng.normal(size=(50, 3)).astype(np.float32)
+    solution = karush.solve_qp(factors @ factors.mT, q, on_failure="zero")
+    assert (solution.value <= 0).all()  # which is what x = 0 gives

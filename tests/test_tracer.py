@@ -1,5 +1,6 @@
 """Traced functions against NumPy itself, and their gradients against finite differences."""
 
+import copy
 import math
 
 import numpy as np
@@ -238,3 +239,13 @@ def test_a_huge_array_is_refused_before_it_is_made():
         karush.Family(10**12, {}, np.sum)
     with pytest.raises(ValueError, match="past the limit"):
         karush.Family(10**5, {}, lambda y: np.outer(y, y).sum())
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_write_to_a_copy_leaves_the_original(duplicate):
+    def objective(y):
+        twin = duplicate(y)
+        twin[0] = 5.0
+        return y @ twin
+
+    assert karush.Family(2, {}, objective).evaluate([1.0, 2.0], {}).objective == 9

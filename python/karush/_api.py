@@ -7,7 +7,7 @@ from karush._discrete import Answer, Relaxation, maxcut, maxsat
 from karush._family import Family, Values
 from karush._family.solution import FamilySolution
 from karush._learn import Epoch, Interrupted, Solver, learn, load
-from karush._native import __version__, get_num_threads, set_num_threads
+from karush._native import __version__, get_num_threads
 from karush._qp.numpy import QP, NumpyQPSolution, solve_qp
 from karush._qp.solution import QPSolution
 from karush._read import Problem, read
@@ -16,6 +16,7 @@ from karush._satnet.numpy import SATNet
 from karush._solution import Dual, Solution
 from karush._sparse import Sparse
 from karush._status import SolveError, Status
+from karush._threads import set_num_threads
 from karush._trace import TraceError
 
 __all__ = [

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from karush import _native
 from karush._arrays import FLOAT64, Array, as_array, as_weight, result_dtype
 from karush._operation import Arrays, Operation
-from karush._sparse import is_scipy_sparse, split_sparse
+from karush._sparse import Pattern, is_scipy_sparse, split_sparse
 
 
 class Record:
@@ -58,7 +58,7 @@ class Record:
             for (name, weight), output in zip(weights.items(), outputs, strict=False)
         ]
         gradients = self.operation.vjp(self.inputs, outputs, cotangent, [name in names for name in order])
-        return {name: _like(self.given[name], gradients[order.index(name)]) for name in names}
+        return {name: self._like(name, gradients[order.index(name)]) for name in names}
 
     def jvp(self, tangents: Mapping[str, ArrayLike]) -> list[Array]:
         """The derivative of each differentiable output along a change of some inputs."""
@@ -66,6 +66,24 @@ class Record:
         tangent = [as_array(name, tangents[name]) if name in tangents else None for name in order]
         changes = self.operation.jvp(self.inputs, list(self.outputs), tangent)
         return [np.asarray(change, self.dtype) for change in changes]
+
+    def _like(self, name: str, gradient: Any) -> Any:
+        """A gradient in the precision and the sparse format of its input."""
+        given = self.given[name]
+        if type(given) is np.ndarray:
+            return gradient.astype(result_dtype([given]), copy=False)
+        gradient = gradient.astype(result_dtype([split_sparse(given)[1]]), copy=False)
+        if not is_scipy_sparse(given):
+            return gradient
+        # The places are those of the solve, since SciPy may have sorted the matrix in place.
+        pattern: Pattern = getattr(self.operation, name)
+        coo, places = type(given.tocoo()), np.array([pattern.rows, pattern.columns], np.intp)
+        matrix = coo((gradient, tuple(places)), shape=pattern.shape).asformat(given.format)
+        if matrix.nnz == len(gradient):
+            return matrix
+        # Entries that share a place each have its whole gradient, and the conversion has added them up.
+        places, first = np.unique(places, axis=1, return_index=True)
+        return coo((gradient[first], tuple(places)), shape=pattern.shape).asformat(given.format)
 
     def _order(self, names: Iterable[str]) -> list[str]:
         """The names of all inputs, once it is known that a derivative in these exists."""
@@ -112,19 +130,3 @@ class Recorded:
 def _places(arrange: Callable[[Sequence[Any]], Any], outputs: int) -> Any:
     """A solution that holds, for each array, its place among the outputs."""
     return arrange(range(outputs))
-
-
-def _like(given: Any, gradient: Any) -> Any:
-    """A gradient in the precision and the sparse format of its input."""
-    if type(given) is np.ndarray:
-        return gradient.astype(result_dtype([given]), copy=False)
-    gradient = gradient.astype(result_dtype([split_sparse(given)[1]]), copy=False)
-    if not is_scipy_sparse(given):
-        return gradient
-    entries = given.tocoo()
-    coords = entries.coords
-    if given.format != "coo" and not getattr(given, "has_canonical_format", True):
-        # Entries that share a place each have its whole gradient, and the conversion would add them up.
-        coords, first = np.unique(coords, axis=1, return_index=True)
-        gradient = gradient[first]
-    return type(entries)((gradient, tuple(coords)), shape=entries.shape).asformat(given.format)

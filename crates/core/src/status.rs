@@ -44,12 +44,12 @@ impl Status {
             Self::Infeasible => "infeasible: no point meets the constraints. Relax those that conflict",
             Self::Unbounded => "unbounded: the objective falls without limit. Add bounds or curvature",
             Self::Invalid => {
-                "invalid: the data holds NaN, a misplaced infinity or a negative price, or a cost that must be \
-                 convex is not. Check the inputs, and that Q is positive semidefinite"
+                "invalid: the data holds NaN, a misplaced infinity or a value out of its range, or a cost that \
+                 must be convex is not. Check the inputs, and that any Q is positive semidefinite"
             }
             Self::NotConverged => {
-                "not converged: no answer could be certified. Raise max_iter or tol, or rescale the problem. \
-                 If it is smoothed, check that its hard inequalities leave room inside and bound the solution"
+                "not converged: no answer could be certified. Raise max_iter or tol, rescale the problem, or \
+                 check that its constraints leave room inside and bound the solution"
             }
         }
     }

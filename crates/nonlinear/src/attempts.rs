@@ -123,6 +123,7 @@ impl<'f> Attempts<'f> {
             }
             let (ending, answer) = self.attempt(None, attempt)?;
             match ending {
+                Ending::Solved if is_far && self.underflows(&answer)? => {}
                 Ending::Solved => return self.improve(answer),
                 Ending::Doubtful if !is_far => return self.escape(answer),
                 Ending::Unbounded => return Ok(self.failure(Status::Unbounded)),
@@ -139,6 +140,16 @@ impl<'f> Attempts<'f> {
             false if defined => Status::NotConverged,
             false => Status::Invalid,
         }))
+    }
+
+    /// Whether some constraint has neither a value nor a slope at `answer`, and so may only seem to hold.
+    fn underflows(&mut self, answer: &Answer) -> Result<bool> {
+        let (Workspace { model, units, .. }, scratch) = (&mut self.space, &mut self.start);
+        model.move_to(&answer.y);
+        model.linearize(&answer.multipliers, &mut scratch.y)?;
+        model.algebra.apply_sizes(&units.sizes, &mut scratch.multipliers);
+        let mut rows = model.constraints.iter().zip(&scratch.multipliers);
+        Ok(rows.any(|(value, reach)| value.abs() + reach < f64::MIN_POSITIVE))
     }
 
     /// From around a doubtful answer. The best stands if runs met feasible points, and none that was lower.

@@ -62,7 +62,7 @@ impl Examiner {
             extent = self.respond(space);
         }
         let Workspace { model, units, .. } = space;
-        if is_on_kink(model, units, answer)? {
+        if kink_at(model, units, answer)?.is_some() {
             return Ok(true);
         }
         if extent < SOFT {
@@ -98,11 +98,11 @@ impl Examiner {
     }
 }
 
-/// Whether the Lagrangian's gradient jumps at `answer`. There the mean of its two sides stood in for it.
+/// How the Lagrangian's gradient jumps at `answer`, if it does. There the mean of its two sides stood in for it.
 /// What was factored can still be solved, but the model has moved.
-pub fn is_on_kink(model: &mut Model, units: &Units, answer: &Answer) -> Result<bool> {
+pub fn kink_at(model: &mut Model, units: &Units, answer: &Answer) -> Result<Option<Vec<f64>>> {
     if !model.family.has_kinks() {
-        return Ok(false);
+        return Ok(None);
     }
     let (cost, mut slopes) = (units.cost.max(units.bend(model)), [answer.y.clone(), answer.y.clone()]);
     for (slope, share) in slopes.iter_mut().zip([BESIDE, -BESIDE]) {
@@ -110,7 +110,11 @@ pub fn is_on_kink(model: &mut Model, units: &Units, answer: &Answer) -> Result<b
         units.disturb(model, &mut point, share);
         model.algebra.lagrangian_gradient(&point, &answer.multipliers, slope)?;
     }
-    let [above, below] = &mut slopes;
-    accumulate(above, -1.0, below);
-    Ok(units.work(above) > JUMP * cost)
+    // At a bound both sides are the inner one. The jump that matters there is to a slope that falls inward.
+    let ([mut jump, below], (lb, ub)) = (slopes, model.family.bounds());
+    for (j, (above, &y)) in jump.iter_mut().zip(&answer.y).enumerate() {
+        let falls = lb[j] < ub[j] && ((y == lb[j] && *above < 0.0) || (y == ub[j] && *above > 0.0));
+        *above -= if falls { 0.0 } else { below[j] };
+    }
+    Ok((units.work(&jump) > JUMP * cost).then_some(jump))
 }

@@ -25,8 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Bounds the threads that a call uses, the caller's own included.
 #[pyfunction]
-fn set_num_threads(py: Python<'_>, threads: i64) -> PyResult<()> {
-    let threads = convert::count("threads", threads)?;
+fn set_num_threads(py: Python<'_>, threads: usize) -> PyResult<()> {
     call::released(py, || karush::set_num_threads(threads))
 }
 

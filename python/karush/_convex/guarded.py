@@ -13,6 +13,8 @@ from karush._convex.operation import ConvexOperation
 from karush._operation import Arrays
 
 REPORTS = ("status", "residual", "iterations", "method_code")
+CANCELLED = 1e-8
+"""A value below this share of its terms has lost half of its digits."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class GuardedOperation(ConvexOperation):
 
     def solve(self, inputs: Arrays) -> Sequence[Array]:
         try:
-            return super().solve(inputs)
+            return self._with_exact_value(inputs, list(super().solve(inputs)))
         except IllConditioned:
             outputs, count = self._again(inputs)[1], self.differentiable
         found, ranks = self.program.read(outputs[count:])[0], self.input_ranks.values()
@@ -46,6 +48,15 @@ class GuardedOperation(ConvexOperation):
         for name in REPORTS:
             getattr(self.program.read(inner)[0], name)[...] = getattr(found, name)
         return [*outputs[:count], *inner]
+
+    def _with_exact_value(self, inputs: Arrays, outputs: list[Array]) -> list[Array]:
+        """The value of a close fit is a small difference of two large squares, so the fallback finds it."""
+        if self.whole:
+            place, (left, right) = self.differentiable - 1, self.program.offset
+            offset = self._value(np.zeros(()), (left(inputs), right(inputs)))
+            if (cancelled := self._solved(outputs) & (abs(outputs[place]) < CANCELLED * abs(offset))).any():
+                outputs[place] = np.where(cancelled, self._again(inputs)[1][place], outputs[place])
+        return outputs
 
     def jvp(self, inputs: Arrays, outputs: Arrays, tangent: Arrays) -> Arrays:
         try:

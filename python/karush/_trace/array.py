@@ -89,6 +89,12 @@ class Traced(NDArrayOperatorsMixin):
             raise TraceError(f"astype({np.dtype(dtype)}) cannot be traced: every value is float64")
         return Traced(self.tape, self.ids.copy())
 
+    def __copy__(self) -> Traced:
+        return Traced(self.tape, self.ids.copy())
+
+    def __deepcopy__(self, _: Any) -> Traced:
+        return self.__copy__()
+
     def __repr__(self) -> str:
         return f"Traced(shape={self.shape})"
 

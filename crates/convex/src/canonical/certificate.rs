@@ -25,6 +25,7 @@ const CANCELLATION: f64 = 1e4;
 pub const BLURRED: f64 = 1e3 * f64::EPSILON;
 /// Such a point is no solution if it is also this many times larger than the data accounts for.
 const FAR: f64 = 1e6;
+const FAR_IF_CONCAVE: f64 = 1e3;
 /// At any other point that large, errors count this many times over.
 const ADRIFT: f64 = 1e4;
 /// A constraint within this relative distance of a limit touches it.
@@ -59,6 +60,7 @@ pub struct Certifier {
     cancelled: f64,
     /// Whether the objective is lost in the rounding of those terms.
     blurred: bool,
+    far: f64,
 }
 
 impl Certifier {
@@ -218,8 +220,11 @@ impl Certifier {
         let linear_size = dot(&self.value_sizes, &self.cost_sizes) - quadratic_size;
         let resolved =
             CANCELLATION * (curvature.abs() + linear_size.abs()) + OBJECTIVE_FLOOR * quadratic_size;
-        self.cancelled = if quadratic_size > FAR * linear_size { quadratic_size } else { 0.0 };
-        self.blurred = curvature.abs() + slope.abs() < BLURRED * quadratic_size;
+        // Rounding may also leave `Q` slightly indefinite, and put a maximum far along that direction.
+        let blur = BLURRED * quadratic_size;
+        self.far = if curvature < -blur { FAR_IF_CONCAVE } else { FAR };
+        self.cancelled = if quadratic_size > self.far * linear_size { quadratic_size } else { 0.0 };
+        self.blurred = curvature.abs() + slope.abs() < blur || curvature < -blur;
         self.objective_size = linear_size + quadratic_size.min(resolved);
         self.drift = dot(x, &self.gradient).abs();
     }
@@ -230,12 +235,12 @@ impl Certifier {
         let (scaling, vectors, slope) = (instance.scaling(), instance.vectors, unit_slope(instance));
         let reach = self.reach(scaling);
         let holds = |j: usize| {
-            let (value, least) = (self.values[j], reach * scaling.unit_values[j] / FAR);
+            let (value, least) = (self.values[j], reach * scaling.unit_values[j] / self.far);
             let touched = |limit: f64| limit.abs() > least && (value - limit).abs() < 0.5 * limit.abs();
             let forced = vectors.lower[j].max(-vectors.upper[j]) > least;
             least > 0.0 && (forced || touched(vectors.lower[j]) || touched(vectors.upper[j]))
         };
-        slope > 0.0 && FAR * slope * reach < self.cancelled && !instance.sizes.limited().any(holds)
+        slope > 0.0 && self.far * slope * reach < self.cancelled && !instance.sizes.limited().any(holds)
     }
 
     /// The largest variable, in balanced units.

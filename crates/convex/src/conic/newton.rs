@@ -85,15 +85,18 @@ impl Newton {
 
     /// Lowers the error toward `goal` until it stalls. Returns how many factorizations it made.
     pub fn improve(&mut self, task: Task<'_>, goal: f64, patience: Patience) -> Result<u32> {
-        // Less would let the multipliers of dependent rows chase the rounding of the data.
-        let least_damping = LEAST_DAMPING.max(task.settings.noise());
+        // Less would let the multipliers of dependent rows chase the rounding of the data. As much on the
+        // variables would drown a weak curvature.
+        let least_compliance = LEAST_DAMPING.max(task.settings.noise());
         let (mut damping, mut stalls) = (DAMPING, 0);
         for spent in 0..patience.steps {
             if self.point.error <= goal || self.point.error > LOST {
                 return Ok(spent);
             }
             self.linearize(task)?;
-            self.linear.factor(Regularization::even((damping * self.point.error).max(least_damping), 1.0))?;
+            let even = Regularization::even((damping * self.point.error).max(LEAST_DAMPING), 1.0);
+            self.linear
+                .factor(Regularization { compliance: even.compliance.max(least_compliance), ..even })?;
             let at_rounding = self.point.error <= ROUNDING;
             let mut left = self.advance(task, if at_rounding { 0 } else { MAX_HALVINGS })?;
             if left > patience.slow {

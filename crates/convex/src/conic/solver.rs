@@ -22,6 +22,8 @@ const NEAR: f64 = 1e-3;
 const IN_REACH: f64 = 3e-2;
 /// The tolerance that lets the path resolve a small part.
 const FINE: f64 = 1e-13;
+/// Newton's method has stalled if it leaves a larger residual.
+const ROUGH: f64 = 1e-8;
 /// The most solves in focus.
 const ROUNDS: usize = 3;
 
@@ -161,9 +163,11 @@ impl Methods {
                 Method::Newton => self.resume(task, start, answer)?,
                 _ => self.split(task, start, answer)?,
             };
+            // Splitting is slowest along a weak curvature, where a small residual hides a large error.
+            let is_rough = method == Method::Splitting && answer.residual > ROUGH && is_affordable(task);
             if answer.status == Status::Solved
                 && !matches!(start, Start::Solution(_))
-                && is_too_far(task, answer)
+                && (is_rough || is_too_far(task, answer))
             {
                 answer.reset(task.instance);
             }

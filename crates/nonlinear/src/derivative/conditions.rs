@@ -8,13 +8,15 @@ use karush_core::Result;
 use karush_core::dense::Vector;
 
 use crate::answer::Answer;
-use crate::doubt::is_on_kink;
+use crate::doubt::kink_at;
 use crate::model::Model;
 use crate::system::System;
 use crate::units::Units;
 
 /// The largest relative miss of a system that counts as solved.
 const CONSISTENT: f64 = 1e-4;
+/// A move below this share of a variable's size is rounding.
+const UNMOVED: f64 = 1e-10;
 
 /// One thread's workspace. Vectors over all constraints hold the bounds, padding, then the rows.
 pub struct Conditions<'a> {
@@ -66,12 +68,28 @@ impl<'a> Conditions<'a> {
             return Ok(false);
         }
         self.find_active();
-        if self.model.family.has_kinks()
-            && (is_on_kink(&mut self.model, &self.units, &self.answer)? || !self.linearize()?)
-        {
-            return Ok(false);
+        if self.model.family.has_kinks() {
+            let jump = kink_at(&mut self.model, &self.units, &self.answer)?;
+            if !self.linearize()? || !jump.map_or(Ok(true), |jump| self.holds_against(&jump))? {
+                return Ok(false);
+            }
         }
+        self.solve_linearized()
+    }
+
+    fn solve_linearized(&mut self) -> Result<bool> {
         Ok(self.solve_regular()? || (self.solve_any()? && self.is_consistent()))
+    }
+
+    /// Whether the active constraints take up all of this force, so that a kink with that jump moves nothing.
+    fn holds_against(&mut self, force: &[f64]) -> Result<bool> {
+        let mut rhs = [Vector::zeros(force.len()), Vector::zeros(self.sizes.constraints())];
+        rhs[0][..force.len()].copy_from_slice(force);
+        let asked = std::mem::replace(&mut self.rhs, rhs);
+        let holds = self.solve_linearized()? && self.units.extent(&self.solution[0][..force.len()]) < UNMOVED;
+        self.rhs = asked;
+        self.solution.iter_mut().for_each(|vector| vector.fill(0.0));
+        Ok(holds)
     }
 
     fn linearize(&mut self) -> Result<bool> {

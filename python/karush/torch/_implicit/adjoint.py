@@ -14,7 +14,7 @@ def solve(product: Map, target: Tensor, tol: float, max_iter: int, contracts: bo
     """Solves `product(u) = target`, by plain steps first if it `contracts`. Also gives each row's error."""
     size = length(target)
     target = ratio(target, size)
-    u, miss, goal = torch.zeros_like(target), target, size.new_tensor(tol)
+    u, miss, goal = torch.zeros_like(target), target, torch.full_like(size, tol)
 
     def measure(_: Tensor, r: Tensor) -> tuple[Tensor, Tensor]:
         return norm(r), goal
