@@ -38,6 +38,7 @@ lint: .venv/lint.installed
 
 # A missed target fails the whole, but only after the rest have run. It takes about an hour.
 bench: $(EXTENSION) .venv/peers.installed
+	cargo bench --workspace --bench qp --no-run
 	@missed=0; for benchmark in $(BENCHMARKS); do $(BIN)/python benchmarks/$$benchmark || missed=1; done; exit $$missed
 
 # The extension is built again, with coverage, beside a copy of the package. Linux only.

@@ -147,7 +147,7 @@ def in_rust(backward: bool, case: Case) -> Trial:
     w, folder = case.whole, tempfile.TemporaryDirectory()
     source, target = (str(Path(folder.name, name)) for name in ("inputs", "results"))
     save_file(w.arrays | {"weights": cotangent(w)}, source)
-    command = ["cargo", "bench", "--quiet", "-p", "karush", "--bench", "qp", "--"]
+    command = ["cargo", "bench", "--quiet", "--workspace", "--bench", "qp", "--"]
     command += [source, target, w.grads if backward else ""]
 
     def error(_: object, folder: object = folder) -> float:  # the folder lives as long as this
