@@ -36,7 +36,7 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# A missed target fails the whole, but only after the rest have run. It takes about an hour.
+# A missed target fails the whole, but only after the rest have run. It takes about 40 minutes.
 bench: $(EXTENSION) .venv/peers.installed
 	cargo bench --workspace --bench qp --no-run
 	@missed=0; for benchmark in $(BENCHMARKS); do $(BIN)/python benchmarks/$$benchmark || missed=1; done; exit $$missed

@@ -27,7 +27,14 @@ ROWS = {
     ("discrete", "solve"): "MaxCut and MAXSAT",
     ("files", "solve"): "Files and start-up",
 }
-INTERFACES = {"numpy": "NumPy", "torch": "PyTorch", "jax": "JAX", "rust": "Rust", "cli": "Command line"}
+INTERFACES = {
+    "numpy": "NumPy",
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "cvxpy": "CVXPY",
+    "rust": "Rust",
+    "cli": "Command line",
+}
 
 Row = list[tuple[str, float]]
 """The interface and the gain of each timing."""
@@ -60,7 +67,7 @@ def draw(rows: Mapping[str, Row]) -> Figure:
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.grid(axis="x", color="0.9")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=6, frameon=False, handletextpad=0.1, columnspacing=1)
+    figure.legend(loc="outside upper right", ncols=7, frameon=False, handletextpad=0.1, columnspacing=1)
     return figure
 
 

@@ -42,7 +42,7 @@ def wrong(result: Result) -> list[str]:
 
 def describe(name: str, result: Result, verbose: bool) -> str:
     peer, gain = best_peer(result), gains(result)
-    line = f"{name:<36}"
+    line = f"{name:<44}"
     if peer is None:
         line += f"{'no peer finished':>34}"
     else:

@@ -119,7 +119,7 @@ def main() -> None:
     args.out.parent.mkdir(parents=True, exist_ok=True)
     saved: dict[str, Result] = json.loads(args.out.read_text()) if args.out.exists() else {}
     results = {}
-    print(f"{'milliseconds':<36}{'best peer':>23}")
+    print(f"{'milliseconds':<44}{'best peer':>23}")
     for name, cell in chosen_cells(args.cells):
         known_peers = saved[name]["peers"] if args.reuse and name in saved else None
         saved[name] = results[name] = measure(cell, args.only, known_peers)

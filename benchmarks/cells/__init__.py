@@ -36,7 +36,7 @@ class Cell:
     case: Callable[[], Any]
     """Makes the input and its independent answer. It runs before a fork, so not on PyTorch or JAX."""
     ours: Mapping[str, Setup]
-    """By interface: `numpy`, `torch`, `jax`, `cli` or `rust`."""
+    """By interface: `numpy`, `torch`, `jax`, `cvxpy`, `cli` or `rust`."""
     peers: Mapping[str, Setup]
     accuracy: float = 1e-6
     """The largest error that counts as right."""
